@@ -172,13 +172,13 @@ impl Driver {
         if self.latest.is_broken() {
             return Ok(Some(Status::NumericalFailure));
         }
-        let error = self.latest.error();
+        let is_solved = self.latest.passes(tol);
         // The textbook knows only its last iterate.
-        if error <= tol || error <= self.best.error() || run.settings.textbook {
+        if is_solved || self.latest.error() <= self.best.error() || run.settings.textbook {
             self.best = self.latest;
             problem.keep_best(&self.state);
         }
-        if error <= tol { Ok(Some(Status::Solved)) } else { problem.certify(&self.state, run) }
+        if is_solved { Ok(Some(Status::Solved)) } else { problem.certify(&self.state, run) }
     }
 
     /// Takes the splitting's proposal for `rho`, when one is due, and has it prepare its steps.

@@ -1,4 +1,4 @@
-//! When ADMM gives way to a polish by Newton steps.
+//! When ADMM gives way to a finishing method.
 
 /// The most checks remembered. Past it, the rate is measured from the last one kept.
 const HISTORY: usize = 32;
@@ -14,6 +14,21 @@ pub struct Patience {
     pub polish: f64,
     /// Its rate means little before this many checks.
     pub fewest_checks: usize,
+}
+
+/// The work of each operation, in any one unit, and how much of it ADMM may spend.
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    /// How long ADMM may go on.
+    pub patience: Patience,
+    /// One iteration of ADMM.
+    pub iteration: f64,
+    /// One check of its residuals.
+    pub check: f64,
+    /// One factorisation for a new penalty.
+    pub factorization: f64,
+    /// One step of the finishing method.
+    pub step: f64,
 }
 
 /// Follows ADMM's best error against the work that it has done.

@@ -28,10 +28,24 @@ impl Residual {
     }
 }
 
-/// What a splitting measures at a point. All but `guard` and `imbalance` are in the user's units.
+/// Why a point is not a solution, however small its residuals are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Veto {
+    /// The point or its multipliers grow without bound, so the residuals vanish only in the limit.
+    Diverging,
+    /// The point lies outside the domain of a term, or outside a set.
+    OutsideDomain,
+    /// A step was solved less accurately than the test needs.
+    InexactStep,
+    /// An estimate that the test needs cannot be made, or is lost in rounding.
+    NoEstimate,
+}
+
+/// What the optimality test finds at a point. The residuals and the gap are in the user's units.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Measures {
-    /// The objective. It is reported, and never decides.
+    /// The objective. An infinite one never passes. It is NaN where a term cannot be evaluated.
     pub objective: f64,
     /// How far the constraint is from holding.
     pub primal: Residual,
@@ -39,9 +53,14 @@ pub struct Measures {
     pub dual: Residual,
     /// The duality gap, where one can be computed.
     pub gap: Option<Residual>,
-    /// The worst relative error in the tests that make the verdict independent of units, such as
-    /// the same residuals on equilibrated data.
-    pub guard: f64,
+    /// Whether `gap` is a true bound on the objective's distance from the minimum, and not an
+    /// estimate: the point and the multipliers behind it are both feasible.
+    pub gap_is_bound: bool,
+    /// The worst relative error of a single entry against its own terms, which no change of units
+    /// alters.
+    pub entrywise: f64,
+    /// A reason to refuse the point that no residual shows.
+    pub veto: Option<Veto>,
     /// The relative primal residual over the relative dual one, on the data that the driver works
     /// on. Residual balancing raises `rho` when this is large.
     pub imbalance: f64,
@@ -51,16 +70,30 @@ impl Measures {
     /// The measures of a point that has not been checked.
     pub const UNKNOWN: Self = Self::new(f64::NAN, Residual::UNKNOWN, Residual::UNKNOWN);
 
-    /// Measures with no gap and no guard, in balance.
+    /// Measures with no gap, no entrywise error and no veto, in balance.
     pub const fn new(objective: f64, primal: Residual, dual: Residual) -> Self {
-        Self { objective, primal, dual, gap: None, guard: 0.0, imbalance: 1.0 }
+        Self {
+            objective,
+            primal,
+            dual,
+            gap: None,
+            gap_is_bound: false,
+            entrywise: 0.0,
+            veto: None,
+            imbalance: 1.0,
+        }
     }
 
-    /// The worst relative error of all the tests. A point is solved when this is at most `tol`.
+    /// The worst relative error of all the tests. It ranks points; [`Measures::passes`] judges them.
     pub fn error(&self) -> f64 {
         let gap = self.gap.map_or(0.0, Residual::relative);
-        let guard = Residual::new(self.guard, 1.0).relative();
-        self.primal.relative().max(self.dual.relative()).max(gap).max(guard)
+        let entrywise = Residual::new(self.entrywise, 1.0).relative();
+        self.primal.relative().max(self.dual.relative()).max(gap).max(entrywise)
+    }
+
+    /// Whether the point is a solution to the tolerance `tol`.
+    pub fn passes(&self, tol: f64) -> bool {
+        self.veto.is_none() && !self.objective.is_infinite() && self.error() <= tol
     }
 
     /// Whether the iterates have stopped being finite.

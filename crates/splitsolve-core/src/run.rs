@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use crate::{
-    Fault, Halt, Iterate, Measures, Profile, Reduce, Settings, SingleProcess, Status, Trace,
-    TracePoint,
+    Fault, Halt, Iterate, Measures, Method, Profile, Reduce, Settings, SingleProcess, Status,
+    Trace, TracePoint,
 };
 
 /// Seconds between questions to the interrupt hook, which may have to take Python's lock.
@@ -19,6 +19,8 @@ pub struct Run<'a> {
     pub settings: &'a Settings,
     /// Iterations so far, over every phase.
     pub iterations: usize,
+    /// The method that is running, or that ran last.
+    pub method: Method,
     /// Where the time went.
     pub profile: Profile,
     /// The checked iterates.
@@ -44,6 +46,7 @@ impl<'a> Run<'a> {
         Self {
             settings,
             iterations: 0,
+            method: Method::Admm,
             profile: Profile::default(),
             trace: Trace::default(),
             reduce,
@@ -69,6 +72,25 @@ impl<'a> Run<'a> {
     /// Iterations left in the budget.
     pub fn iterations_left(&self) -> usize {
         self.settings.max_iter.saturating_sub(self.iterations)
+    }
+
+    /// Seconds left before the time limit, if there is one.
+    pub fn seconds_left(&self) -> Option<f64> {
+        self.settings.time_limit.map(|limit| (limit - self.seconds()).max(0.0))
+    }
+
+    /// The settings of a solve nested in this one: the user's, with the time and the iterations
+    /// that are left, and with no warm start, callback or printing.
+    pub fn child_settings(&self) -> Settings {
+        Settings {
+            max_iter: self.iterations_left().max(1),
+            time_limit: self.seconds_left(),
+            warm_start: None,
+            verbose: false,
+            callback: None,
+            interrupt: self.settings.interrupt.clone(),
+            ..*self.settings
+        }
     }
 
     /// Runs `work` and adds its seconds to the field of the profile that `field` picks.
@@ -191,7 +213,7 @@ impl<'a> Run<'a> {
         };
         self.trace.push(point);
         if self.settings.verbose && self.reduce.rank() == 0 {
-            self.print(&point, measures.error() <= tol);
+            self.print(&point, measures.passes(tol));
         }
         if let Some(callback) = &self.settings.callback {
             match callback(&Iterate { point, x, error: measures.error() }) {

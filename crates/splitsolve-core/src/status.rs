@@ -58,6 +58,36 @@ impl fmt::Display for Status {
     }
 }
 
+/// The method that brought a run to its verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Method {
+    /// The alternating direction method of multipliers.
+    Admm,
+    /// A primal-dual interior-point method.
+    InteriorPoint,
+    /// Linear solves on a guess of the active constraints or the nonzero coefficients.
+    ActiveSet,
+    /// Newton's method, with a line search.
+    Newton,
+    /// A closed form, an exact algorithm or an inspection of the data, with no iteration.
+    Direct,
+}
+
+impl Method {
+    /// The word that every front end prints.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Admm => "admm",
+            Self::InteriorPoint => "interior_point",
+            Self::ActiveSet => "active_set",
+            Self::Newton => "newton",
+            Self::Direct => "direct",
+        }
+    }
+}
+
 /// An error from outside the driver, such as a user's own prox. It reaches the caller intact.
 pub type Fault = Box<dyn std::error::Error + Send + Sync>;
 

@@ -11,6 +11,13 @@ pyo3::create_exception!(
     "A run ended before it reached its tolerance; the result holds its best point."
 );
 
+pyo3::create_exception!(
+    splitsolve._native,
+    NotConvexError,
+    PyValueError,
+    "A quadratic objective is not convex."
+);
+
 /// The exception for a library error. One that the user's Python code raised comes back intact.
 pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
     match error.into() {
@@ -23,6 +30,7 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
             let reason = source.kind().to_string();
             PyOSError::new_err((source.raw_os_error(), reason, path.into_os_string()))
         }
+        Error::NotConvex(message) => NotConvexError::new_err(message),
         other => PyValueError::new_err(other.to_string()),
     }
 }

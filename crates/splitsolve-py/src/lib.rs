@@ -22,6 +22,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("ConvergenceWarning", py.get_type::<errors::ConvergenceWarning>())?;
+    module.add("NotConvexError", py.get_type::<errors::NotConvexError>())?;
     module.add_class::<result::PyResultObject>()?;
     let areas: [(&str, Register); 6] = [
         ("command", command::register),

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict};
 use splitsolve::engine::TracePoint;
-use splitsolve::{Solution, stored};
+use splitsolve::{Method, Solution, stored};
 
 use crate::errors::exception;
 use crate::explain;
@@ -83,6 +83,18 @@ impl PyResultObject {
     #[getter]
     fn status(&self) -> &'static str {
         self.solution.status.as_str()
+    }
+
+    /// Whether the problem is solved and `gap` is a true bound on the objective's error.
+    #[getter]
+    fn certified(&self) -> bool {
+        self.solution.certified
+    }
+
+    /// The method that reached the verdict, such as `"admm"`, or `None` after a limit.
+    #[getter]
+    fn finished_by(&self) -> Option<&'static str> {
+        self.solution.finished_by.map(Method::as_str)
     }
 
     /// The solution.
@@ -163,7 +175,7 @@ impl PyResultObject {
         self.solution.assumptions.iter().map(AsRef::as_ref).collect()
     }
 
-    /// What was split, how each step is solved, and what finished the run.
+    /// What was split, and how each step is solved.
     #[getter]
     fn splitting(&self) -> &str {
         &self.solution.splitting

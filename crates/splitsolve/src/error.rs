@@ -13,6 +13,9 @@ pub enum Error {
     /// An argument is wrong. The message names it, and the position in it.
     #[error("{0}")]
     Invalid(String),
+    /// A quadratic objective is not convex. The message names a variable along which it is not.
+    #[error("{0}")]
+    NotConvex(String),
     /// A file's content is wrong or not supported.
     #[error("{}{}: {message}", path.display(), line.map(|n| format!(", line {n}")).unwrap_or_default())]
     Format {

@@ -6,10 +6,13 @@ pub mod composite;
 pub mod conic;
 pub mod distributed;
 mod error;
+mod evidence;
 pub mod explain;
 pub mod formats;
 pub mod functions;
+mod hessian;
 pub mod models;
+mod output;
 mod program;
 pub mod qp;
 mod solution;
@@ -20,7 +23,7 @@ pub use error::{Error, Result};
 pub use solution::{Guarantee, Names, Solution};
 /// The driver and its traits, for stepping through a run or writing a splitting of your own.
 pub use splitsolve_core as engine;
-pub use splitsolve_core::{Profile, Settings, Status, Trace, WarmStart};
+pub use splitsolve_core::{Method, Profile, Settings, Status, Trace, WarmStart};
 /// Matrices, operators and factorisations.
 pub use splitsolve_linalg as linalg;
 pub use splitsolve_linalg::{Dense, Layout, Matrix, Sparse, operators};

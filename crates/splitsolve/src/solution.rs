@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
-use splitsolve_core::{Measures, Profile, Run, Status, Trace, WarmStart};
+use splitsolve_core::{Measures, Method, Profile, Run, Status, Trace, WarmStart};
 
 use crate::Result;
+use crate::evidence::Evidence;
 
 /// What is known about the answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +42,11 @@ pub struct Names {
 pub struct Solution {
     /// The verdict.
     pub status: Status,
+    /// Whether the problem is solved and `gap` is a true bound on how far `objective` lies above
+    /// the minimum.
+    pub certified: bool,
+    /// The method that reached the verdict. A run that ends on a limit or a failure has none.
+    pub finished_by: Option<Method>,
     /// The solution. On a limit it is the best point seen, and on an infeasible verdict all NaN.
     pub x: Vec<f64>,
     /// The shape of `x`, in row-major order, if it is not a plain vector.
@@ -68,7 +74,7 @@ pub struct Solution {
     pub guarantee: Guarantee,
     /// What the guarantee rests on.
     pub assumptions: Vec<Cow<'static, str>>,
-    /// In words: what was split, how each step is solved, and what finished the run.
+    /// In words: what was split, and how each step is solved.
     pub splitting: String,
     /// The checked iterates.
     pub trace: Trace,
@@ -77,13 +83,15 @@ pub struct Solution {
     /// The names of variables and constraints, if they have any.
     pub names: Option<Arc<Names>>,
     /// What the diagnosis needs to know beyond the trace and the profile.
-    pub evidence: crate::explain::Evidence,
+    pub evidence: Evidence,
 }
 
 impl Default for Solution {
     fn default() -> Self {
         Self {
             status: Status::NumericalFailure,
+            certified: false,
+            finished_by: None,
             x: Vec::new(),
             shape: Vec::new(),
             y: Vec::new(),
@@ -119,6 +127,8 @@ impl Solution {
             (Status::Solved, Guarantee::Heuristic) => Status::Stationary,
             _ => status,
         };
+        self.certified = self.status == Status::Solved && measures.gap_is_bound;
+        self.finished_by = (status.is_converged() || status.is_infeasible()).then_some(run.method);
         self.objective = match status {
             Status::PrimalInfeasible => f64::INFINITY,
             Status::DualInfeasible => f64::NEG_INFINITY,

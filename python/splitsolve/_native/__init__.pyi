@@ -11,11 +11,16 @@ __version__: str
 class ConvergenceWarning(UserWarning):
     """A run ended before it reached its tolerance; the result holds its best point."""
 
+class NotConvexError(ValueError):
+    """A quadratic objective is not convex."""
+
 @final
 class Result:
     """The answer to a problem, and the record of how it was found."""
 
     status: str
+    certified: bool
+    finished_by: str | None
     x: Array
     y: Array
     z: Array

@@ -3,6 +3,7 @@
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use splitsolve::composite;
 use splitsolve::functions::{self as f, Objective, Parameter};
 
 use super::functions::{PyObjective, objective, wrap};
@@ -114,10 +115,10 @@ pub(super) fn function(name: &str, arguments: &Bound<'_, PyDict>) -> PyResult<Py
         "SCAD" => f::scad(a.number("lam")?, a.number("gamma")?, weights()?),
         "Boolean" => f::boolean(),
         "Integer" => f::integer(a.number("lower")?, a.number("upper")?),
-        "Conjugate" => f::conjugate(a.function()?),
-        "MoreauEnvelope" => f::moreau_envelope(a.function()?, a.number("mu")?),
-        "Distance" => f::distance(a.function()?),
-        "SeparableSum" => f::separable_sum(a.parts()?),
+        "Conjugate" => composite::conjugate(a.function()?),
+        "MoreauEnvelope" => composite::moreau_envelope(a.function()?, a.number("mu")?),
+        "Distance" => composite::distance(a.function()?),
+        "SeparableSum" => composite::separable_sum(a.parts()?),
         _ => {
             return Err(exception(splitsolve::Error::invalid(format!(
                 "no function is called {name}"

@@ -118,11 +118,11 @@ impl Split {
         if self.yardsticks.force > 0.0 {
             let rounding =
                 sums.rounding + f64::EPSILON * self.adaptation.stiffness(self.x.len()) * x_size;
-            measures.guard = run_away_guard(stationarity.scaled, rounding, force, self.tol);
+            measures.entrywise = run_away_guard(stationarity.scaled, rounding, force, self.tol);
         }
         if self.yardsticks.may_be_infeasible {
             let of_sets = run_away_guard(sums.violation, 0.0, BEYOND_THE_DATA, self.tol);
-            measures.guard = measures.guard.max(of_sets);
+            measures.entrywise = measures.entrywise.max(of_sets);
         }
         if self.convex && sums.objective.is_finite() {
             self.add_gap(&mut measures, &sums, stationarity, x_size, curvature.as_ref());

@@ -24,6 +24,7 @@
 
 mod block;
 mod certify;
+mod derived;
 mod general;
 mod measure;
 mod minimize;
@@ -43,6 +44,7 @@ mod steps;
 mod structure;
 mod textbook;
 
+pub use derived::{conjugate, distance, moreau_envelope, separable_sum};
 pub use general::{Constraint, admm};
 pub use minimize::minimize;
 pub use proximal::Proximal;

@@ -1,14 +1,14 @@
 //! The prox of any sum of terms, kept between calls.
 
 use splitsolve_core::{Goal, Profile, Run, Settings, Splitting, Status};
-use splitsolve_linalg::operators::Operator;
+use splitsolve_linalg::operators::{Operator, grid_size};
 use splitsolve_linalg::structured::Diagonal;
 
 use super::block::Block;
 use super::solver::Solver;
-use crate::explain::Evidence;
+use crate::evidence::Evidence;
 use crate::functions::{Objective, Step, Term, squared_l2};
-use crate::{Error, Result};
+use crate::{Error, Result, validate};
 
 /// The accuracy of a prox that has no closed form, unless the caller asks for another.
 const TOLERANCE: f64 = 1e-10;
@@ -53,6 +53,18 @@ struct Kept {
     pull: Vec<f64>,
 }
 
+impl Objective {
+    /// The proximal point `argmin f(x) + |x - v|² / (2 step)`, where `v` has this shape. For many
+    /// points, keep a [`Proximal`].
+    pub fn prox(&self, v: &[f64], shape: &[usize], step: f64) -> Result<Vec<f64>> {
+        validate::vector("v", v, grid_size(shape)?, "to fill its shape")?;
+        validate::positive("step", step)?;
+        let mut x = vec![0.0; v.len()];
+        Proximal::new(self, shape)?.apply(v, Step::Uniform(step), &mut x)?;
+        Ok(x)
+    }
+}
+
 impl Proximal {
     /// The prox of `objective`, on arrays of this shape.
     pub fn new(objective: &Objective, shape: &[usize]) -> Result<Self> {
@@ -93,8 +105,8 @@ impl Proximal {
 
     /// Writes the prox at `v` to `x`.
     pub fn apply(&mut self, v: &[f64], step: Step<'_>, x: &mut [f64]) -> Result<()> {
-        crate::validate::length("v", v, self.operator.rows(), "one for each entry")?;
-        crate::validate::length("x", x, self.operator.cols(), "one for each entry")?;
+        validate::length("v", v, self.operator.rows(), "one for each entry")?;
+        validate::length("x", x, self.operator.cols(), "one for each entry")?;
         let takes_step =
             |block: &&mut Block| block.properties.entry_steps || matches!(step, Step::Uniform(_));
         let Some(block) = self.lone.as_mut().filter(takes_step) else {

@@ -10,7 +10,7 @@ use super::block::Block;
 use super::plan::Plan;
 use super::quadratic::Quadratic;
 use crate::Result;
-use crate::explain::{Evidence, Magnitudes};
+use crate::evidence::{Evidence, Magnitudes};
 
 /// Rows whose weights are within this factor of each other share one, which is cheaper.
 const EVEN_ENOUGH: f64 = 10.0;

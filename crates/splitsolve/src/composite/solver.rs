@@ -6,7 +6,7 @@ use splitsolve_linalg::vector::{axpy, norm_inf, scale};
 use super::polish::handover;
 use super::split::{OwnBlock, Split};
 use super::{regression, sequence};
-use crate::explain::Evidence;
+use crate::evidence::Evidence;
 use crate::functions::Objective;
 use crate::{Guarantee, Result, Solution};
 

@@ -12,7 +12,7 @@ use super::plan::Plan;
 use super::quadratic::Quadratic;
 use super::scaling::equilibrate;
 use crate::Result;
-use crate::explain::Evidence;
+use crate::evidence::Evidence;
 use crate::functions::Objective;
 
 /// The work of the driver's own passes over one row, and of a prox of one entry, in indexed

@@ -8,9 +8,10 @@ use super::Conic;
 use super::lifting::{Lifting, Splits};
 use super::model::Model;
 use super::strategy::{Memory, Outcome, Strategy};
-use crate::explain::Magnitudes;
+use crate::evidence::Magnitudes;
+use crate::hessian;
 use crate::program::{ASSUMPTION, check_start};
-use crate::qp::{QpAnalysis, hessian};
+use crate::qp::QpAnalysis;
 use crate::{Result, Settings, Solution};
 
 /// What outlives a solve. The first solve builds it.

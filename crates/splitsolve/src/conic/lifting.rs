@@ -9,8 +9,8 @@ use splitsolve_linalg::packed::{packed_index, triangle};
 use splitsolve_linalg::{Layout, Matrix, Sparse};
 
 use super::chordal::{CliqueTree, Entry};
-use super::cone::{Block, blocks};
 use super::{Cone, Conic};
+use crate::functions::cone::{Block, blocks};
 use crate::program::INFINITE_BOUND;
 use crate::{Result, Settings};
 

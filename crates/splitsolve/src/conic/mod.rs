@@ -24,7 +24,6 @@
 mod admm;
 mod certificate;
 mod chordal;
-pub(crate) mod cone;
 mod curved;
 mod lifting;
 mod linear;
@@ -36,6 +35,6 @@ mod projector;
 mod solver;
 mod strategy;
 
-pub use cone::Cone;
+pub use crate::functions::Cone;
 pub use problem::Conic;
 pub use solver::{ConicSolver, ConicUpdate};

@@ -6,11 +6,11 @@ use splitsolve_linalg::packed::{packed_index, triangle, unpack_lower};
 use splitsolve_linalg::spectral::{SymmetricEigen, Vectors};
 use splitsolve_linalg::{Kkt, Layout, Matrix, vector};
 
-use super::cone::Block;
 use super::lifting::{Lifting, Source};
 use super::{Cone, Conic};
 use crate::Result;
-use crate::explain::Magnitudes;
+use crate::evidence::Magnitudes;
+use crate::functions::cone::Block;
 use crate::program::stopping::Cost;
 use crate::program::update::{has_drifted, in_pattern_of};
 

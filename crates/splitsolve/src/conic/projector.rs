@@ -5,8 +5,8 @@ use std::ops::Range;
 use splitsolve_linalg::{Stop, parallel, vector};
 
 use super::Cone;
-use super::cone::Block;
 use crate::Result;
+use crate::functions::cone::Block;
 use crate::functions::{PsdProjector, project_exponential, project_power, project_second_order};
 
 /// Cones are grouped into tasks of at least this much work, which repays handing one to a thread,

@@ -8,7 +8,7 @@ use super::prox::Prox;
 use super::smooth::Smooth;
 use super::{Answer, Block, Effect, Numbers};
 use crate::composite::Proximal;
-use crate::explain::Spread;
+use crate::evidence::Spread;
 use crate::functions::Objective;
 use crate::operators::Operator;
 use crate::{Error, Matrix, Result, validate};

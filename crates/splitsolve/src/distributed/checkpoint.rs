@@ -11,8 +11,8 @@ use splitsolve_linalg::vector;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::Numbers;
-use crate::formats::write_atomically;
 use crate::functions::{Objective, Step, Workspace};
+use crate::output::write_atomically;
 use crate::{Error, Matrix, Result, stored};
 
 /// The first bytes of the file. A checksum follows, and then the versioned form of [`stored`].

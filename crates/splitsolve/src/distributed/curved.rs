@@ -183,11 +183,13 @@ impl Splitting for Curved<'_, '_> {
             (START_SHARE, &opposed[..]),
             (START_SHARE, &self.first_gradient[..]),
         ];
-        let (dual_residual, guard) = stationarity(&residual, subgradient, &cancelling, diagonal);
+        let (dual_residual, entrywise) =
+            stationarity(&residual, subgradient, &cancelling, diagonal);
         let start = self.first_gradient.iter().zip(diagonal).map(|(g, d)| g * g / d).sum::<f64>();
         let scale = dot(z, product).max(dual).max(START_SHARE.powi(2) * start);
         let primal = Residual::new(distance.abs().sqrt(), scale.sqrt());
-        self.measures = Measures { guard, ..Measures::new(value + of_g, primal, dual_residual) };
+        self.measures =
+            Measures { entrywise, ..Measures::new(value + of_g, primal, dual_residual) };
         self.z.copy_from_slice(z);
         self.aim_at(self.measures.error(), run);
         Ok(())

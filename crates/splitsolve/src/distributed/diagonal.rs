@@ -205,7 +205,7 @@ impl Splitting for Diagonal<'_, '_> {
         let mut measures = self.totals.measures(self.levels(), first_worth, run.settings.tol);
         let unbalanced =
             self.totals.unbalanced(self.levels(), &mut self.trusted, first_worth, run.settings.tol);
-        measures.guard = measures.guard.max(self.inner_tol).max(unbalanced);
+        measures.entrywise = measures.entrywise.max(self.inner_tol).max(unbalanced);
         let error = measures.error().min(self.inner_tol / INNER_SHARE).max(run.settings.tol);
         self.inner_tol = INNER_SHARE * error;
         Ok(measures)

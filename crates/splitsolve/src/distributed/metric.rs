@@ -220,10 +220,10 @@ impl Splitting for Steps {
             force += (y * y + state.x_step_multiplier(j).powi(2)) / rho;
         }
         let cancelling = [(CANCELLING_SHARE, &self.product[..])];
-        let (dual, guard) =
+        let (dual, entrywise) =
             stationarity(&self.residual, &self.subgradient, &cancelling, &self.diagonal);
         let imbalance = (apart * force / (size * turned)).sqrt();
-        Ok(Measures { guard, imbalance, ..Measures::new(0.0, Residual::new(0.0, 1.0), dual) })
+        Ok(Measures { entrywise, imbalance, ..Measures::new(0.0, Residual::new(0.0, 1.0), dual) })
     }
 
     fn solution(&mut self) -> &[f64] {

@@ -13,8 +13,9 @@ use super::agent::{Agent, Note, Placement};
 use super::session::{Point, Session};
 use super::team::inner_limits;
 use crate::Result;
+use crate::composite::separable_sum;
 use crate::composite::solver::{self, Answer, TermState};
-use crate::functions::{Objective, Term, separable_sum};
+use crate::functions::{Objective, Term};
 use crate::operators::Operator;
 
 /// In rounds whose proxes are solves. The whole sum costs about as much as ten of them.

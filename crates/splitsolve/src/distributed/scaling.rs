@@ -6,7 +6,7 @@ use splitsolve_linalg::vector;
 use super::layout::Layout;
 use crate::Result;
 use crate::composite::scaling::typical;
-use crate::explain::Spread;
+use crate::evidence::Spread;
 use crate::functions::Objective;
 
 /// Curvatures within this ratio get one penalty, which keeps a prox in its closed or fast form.

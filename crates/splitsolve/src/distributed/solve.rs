@@ -10,7 +10,7 @@ use super::{Blocks, Coupling, Job, Numbers, curved, diagonal, scaling};
 use crate::composite::Proximal;
 use crate::composite::scaling::typical;
 use crate::composite::solver::state_guarantee;
-use crate::explain::Magnitudes;
+use crate::evidence::Magnitudes;
 use crate::functions::Objective;
 use crate::{Result, Solution};
 

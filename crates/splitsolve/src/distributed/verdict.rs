@@ -113,7 +113,7 @@ impl Totals {
             worth => Residual::new(tension, worth.max(floor)).relative(),
         };
         Measures {
-            guard: guards[0].relative().max(guards[1].relative()).max(slip),
+            entrywise: guards[0].relative().max(guards[1].relative()).max(slip),
             imbalance: Residual::new(scaled.primal, scaled.point).relative()
                 / Residual::new(scaled.dual, scaled.multiplier).relative(),
             ..Measures::new(self.values[0] + self.values[1], primal, dual)

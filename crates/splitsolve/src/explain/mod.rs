@@ -5,14 +5,13 @@
 
 mod charts;
 mod diagnosis;
-mod evidence;
 mod inspection;
 mod report;
 pub mod saved;
 mod summary;
 
+pub use crate::evidence::{Evidence, Extreme, Magnitudes, Spread};
 pub use charts::{Chart, Series};
 pub use diagnosis::{Finding, Kind, Remedy};
-pub use evidence::{Evidence, Extreme, Magnitudes, Spread};
 pub use inspection::Inspection;
 pub use summary::{Culprits, duration, significant};

@@ -3,10 +3,9 @@
 mod conic;
 mod kind;
 mod mps;
-mod output;
 mod problem;
 pub(crate) mod source;
 pub mod table;
 
-pub use output::write_atomically;
+pub use crate::output::write_atomically;
 pub use problem::{Problem, read, read_with};

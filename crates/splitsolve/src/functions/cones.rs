@@ -6,12 +6,12 @@ use splitsolve_linalg::packed::{pack_symmetric, unpack};
 use splitsolve_linalg::spectral::Vectors;
 use splitsolve_linalg::vector::{norm_inf, norm2};
 
+use super::Cone;
 use super::function::indicator;
 use super::projection::{PsdProjector, project_exponential, project_power, project_second_order};
 use super::shape::require_shape;
 use super::spectral::{decompose_symmetric, require_square};
 use super::{Function, Objective, Program, Properties, Step, Workspace};
-use crate::conic::Cone;
 use crate::{Error, Result};
 
 /// The set `|x[1..]|_2 <= x[0]`.

@@ -287,7 +287,7 @@ impl Workspace {
 }
 
 /// A point counts as inside a set this far out, relative to its size: a projection rounds.
-pub(super) const SET_SLACK: f64 = 1e-9;
+pub(crate) const SET_SLACK: f64 = 1e-9;
 
 /// The indicator of `excess <= 0`, where `excess` was computed from numbers of this size.
 #[inline(always)]

@@ -3,10 +3,10 @@
 use splitsolve_linalg::Storage;
 use splitsolve_linalg::operators::Operator;
 
+use super::Cone;
 use super::entrywise::Kernel;
 use super::scalar::{self, clip};
 use super::{Objective, Parameter, Piece, Pieces, Program, Properties, QuadraticForm};
-use crate::conic::Cone;
 use crate::{Error, Result};
 
 /// Operations in a prox that takes a few Newton steps with an exponential in each.

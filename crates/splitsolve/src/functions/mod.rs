@@ -12,6 +12,7 @@
 //! # Ok::<(), splitsolve::Error>(())
 //! ```
 
+pub(crate) mod cone;
 mod cones;
 mod entrywise;
 mod function;
@@ -25,9 +26,7 @@ mod polyhedral;
 mod program;
 mod projection;
 mod radial;
-mod rules;
 pub mod scalar;
-mod separable;
 mod shape;
 mod singular;
 mod softmax;
@@ -36,7 +35,9 @@ mod spectral;
 mod term;
 mod variation;
 
+pub use cone::Cone;
 pub use cones::*;
+pub(crate) use function::SET_SLACK;
 pub use function::{Function, Properties, QuadraticForm, Step, Workspace};
 pub use losses::*;
 pub use nonconvex::*;
@@ -48,8 +49,6 @@ pub use polyhedral::*;
 pub use program::{Piece, Pieces, Program};
 pub use projection::*;
 pub use radial::*;
-pub use rules::*;
-pub use separable::separable_sum;
 pub use singular::*;
 pub use softmax::*;
 pub use solved::*;

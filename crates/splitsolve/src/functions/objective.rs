@@ -8,8 +8,7 @@ use splitsolve_linalg::Storage;
 use splitsolve_linalg::operators::{Operator, grid_size};
 
 use super::shape::{agree, axes, size};
-use super::{Function, Step, Term};
-use crate::composite::Proximal;
+use super::{Function, Term};
 use crate::{Result, validate};
 
 /// A sum of [terms](Term). Cloning it copies no data.
@@ -93,16 +92,6 @@ impl Objective {
         validate::vector("x", x, grid_size(shape)?, "to fill its shape")?;
         let terms = self.on(shape)?.terms.into_iter().filter(|term| !term.vanishes());
         terms.map(|term| term.value(x, shape)).try_fold(0.0, |total, value| Ok(total + value?))
-    }
-
-    /// The proximal point `argmin f(x) + |x - v|² / (2 step)`, where `v` has this shape. For many
-    /// points, keep a [`Proximal`].
-    pub fn prox(&self, v: &[f64], shape: &[usize], step: f64) -> Result<Vec<f64>> {
-        validate::vector("v", v, grid_size(shape)?, "to fill its shape")?;
-        validate::positive("step", step)?;
-        let mut x = vec![0.0; v.len()];
-        Proximal::new(self, shape)?.apply(v, Step::Uniform(step), &mut x)?;
-        Ok(x)
     }
 
     fn map(self, change: impl FnMut(Term) -> Result<Term>) -> Result<Self> {

@@ -1,11 +1,11 @@
 //! Convex penalties and bounds that are sums over the entries.
 
+use super::Cone;
 use super::entrywise::Kernel;
 use super::function::indicator;
 use super::losses::NEWTON_COST;
 use super::scalar;
 use super::{Objective, Parameter, Piece, Pieces, Program, Properties};
-use crate::conic::Cone;
 use crate::{Error, Result, validate};
 
 /// `sum weights_i |x_i|`.

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::conic::Cone;
+use super::Cone;
 
 /// The function `t -> max y (t - kink) - softness y² / 2` over the `slopes` `y`. They include
 /// 0, unless there is only one.

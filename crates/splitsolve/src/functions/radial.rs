@@ -5,11 +5,11 @@ use std::ops::Range;
 use splitsolve_linalg::operators::axis_extent;
 use splitsolve_linalg::vector::{dot, larger, norm2, vectorized};
 
+use super::Cone;
 use super::function::{indicator, sum_of};
 use super::scalar::soft_threshold;
 use super::shape::require_shape;
 use super::{Function, Objective, Parameter, Piece, Program, Properties, Step, Workspace};
-use crate::conic::Cone;
 use crate::{Error, Result, validate};
 
 const NORM: Properties = Properties { keeps_zeros: true, ..Properties::CONIC.entry_steps() };

@@ -11,7 +11,7 @@ use super::function::indicator;
 use super::{
     Function, Objective, Parameter, Program, Properties, QuadraticForm, Step, Term, Workspace,
 };
-use crate::qp::hessian;
+use crate::hessian;
 use crate::{Error, Result, validate};
 
 /// A projection is refined until its residual stops halving, and at most this often.

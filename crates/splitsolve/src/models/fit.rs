@@ -7,7 +7,7 @@ use super::dual::Dual;
 use super::problem::{Problem, Targets, by_feature};
 use super::solver::Solver;
 use super::{Data, LinearModel, Loss, Predictor};
-use crate::explain::Magnitudes;
+use crate::evidence::Magnitudes;
 use crate::{Error, Result, Solution, validate};
 
 /// A fitted model, and the record of the run.

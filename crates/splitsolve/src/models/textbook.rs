@@ -171,9 +171,9 @@ impl Splitting for Textbook<'_> {
         let size = norm2(&state.a).max(norm2(&state.b)).max(norm2(null) / curvature);
         let primal = Residual::new(norm(&|row| state.a[row] - state.b[row]), size);
         let dual = norm(&|row| state.multiplier(row) - state.x_step_multiplier(row));
-        let guard = self.certify(&state.b).gap.map_or(0.0, Residual::relative);
+        let entrywise = self.certify(&state.b).gap.map_or(0.0, Residual::relative);
         let dual = Residual::new(dual, norm2(null));
-        Ok(Measures { primal, dual, guard, ..self.certify(&state.a) })
+        Ok(Measures { primal, dual, entrywise, ..self.certify(&state.a) })
     }
 
     fn solution(&mut self) -> &[f64] {

@@ -65,8 +65,9 @@ pub(crate) fn judge(primal: Side, dual: Side, gap: Gap, cost: Cost) -> (Measures
         primal: Residual::new(primal.user_residual + 0.0 * gap, 1.0 + primal.user_size),
         dual: Residual::new(dual.user_residual / cost.factor, 1.0 + dual.user_size / cost.factor),
         gap: Some(Residual::new(gap / cost.factor, user_scale)),
-        guard: guards.into_iter().fold(0.0, f64::max),
+        entrywise: guards.into_iter().fold(0.0, f64::max),
         imbalance: guards[0] / guards[1],
+        ..Measures::UNKNOWN
     };
     (measures, scale)
 }

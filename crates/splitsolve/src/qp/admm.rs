@@ -298,7 +298,7 @@ impl Splitting for QpSplitting {
         let hold =
             self.growth.judge(run.iterations, || norm2(&self.point.y), measures.error() <= tol);
         if hold != Hold::Release {
-            measures.guard = 2.0 * tol;
+            measures.entrywise = 2.0 * tol;
         }
         self.hurry |= hold == Hold::Begin;
         Ok(measures)

@@ -2,9 +2,10 @@
 
 use splitsolve_linalg::{FactorCost, Kkt};
 
+use super::Qp;
 use super::prepare::{checked_bounds, compact, matrices};
-use super::{Qp, hessian};
 use crate::Result;
+use crate::hessian;
 
 /// The convexity of a QP and the cost of its linear system.
 #[derive(Clone, Debug)]

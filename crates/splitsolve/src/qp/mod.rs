@@ -22,7 +22,6 @@ mod answer;
 mod batch;
 mod certificate;
 mod growth;
-pub(crate) mod hessian;
 mod model;
 mod point;
 mod polish;

@@ -14,7 +14,7 @@ use splitsolve_linalg::{Kkt, KktCost, KktMethod, Matrix, vector};
 use super::rows::{Bounds, Conflict, Rows};
 use super::scaling::{Sizes, equilibrate};
 use crate::Result;
-use crate::explain::Magnitudes;
+use crate::evidence::Magnitudes;
 use crate::program::stopping::Cost;
 
 /// The scaled data, its linear system, and the way back to the user's units.

@@ -3,9 +3,10 @@
 use splitsolve_core::{Run, Status};
 use splitsolve_linalg::{Kkt, KktMethod, Layout, Matrix, Sparse, vector};
 
+use super::Qp;
 use super::model::{Model, Unscaled};
 use super::rows::{Bounds, Rows};
-use super::{Qp, hessian};
+use crate::hessian;
 use crate::{Error, Result};
 
 /// The dense solver is refused beyond this many entries, which take 8 GB a copy.

@@ -4,7 +4,7 @@ use splitsolve_linalg::Matrix;
 use splitsolve_linalg::equilibrate::Equilibration;
 use splitsolve_linalg::vector::{self, larger};
 
-use crate::explain::Magnitudes;
+use crate::evidence::Magnitudes;
 
 /// Rows or columns whose sizes lie outside this factor of each other, or of 1, are taken to be in
 /// unlike units. Otherwise the user's own scaling is a better start than any guess.

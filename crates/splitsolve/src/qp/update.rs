@@ -4,7 +4,8 @@ use splitsolve_linalg::{Matrix, vector};
 
 use super::prepare::matrices;
 use super::strategy::Memory;
-use super::{Qp, QpSolver, hessian};
+use super::{Qp, QpSolver};
+use crate::hessian;
 use crate::program::update::{has_drifted, in_pattern_of};
 use crate::{Error, Result, validate};
 

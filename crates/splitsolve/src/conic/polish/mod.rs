@@ -160,7 +160,7 @@ impl Polish {
             }
             // An objective that vanishes holds the error up while the residuals fall. And on the way
             // to a certificate, `tau` vanishes and `kappa` does not.
-            let residuals = Measures { guard: 0.0, ..measures }.error();
+            let residuals = Measures { entrywise: 0.0, ..measures }.error();
             let signs =
                 [(measures.error(), 0.9), (residuals, 0.5), (self.0.tau / self.0.kappa, 0.5)];
             for (least, (value, fall)) in least.iter_mut().zip(signs) {

@@ -10,7 +10,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 
 use super::{duration, significant};
-use crate::formats::write_atomically;
+use crate::output::write_atomically;
 use crate::{Error, Result, Solution};
 
 /// The most workers or shards that get a bar; the slowest are kept, so that the page stays small.

@@ -9,7 +9,7 @@ use super::link::Link;
 use super::protocol::{Step, Task};
 use super::task::{Surveyed, tasks};
 use crate::distributed::checkpoint::{Checkpoint, Saved};
-use crate::explain::Magnitudes;
+use crate::evidence::Magnitudes;
 use crate::models::fit::{Answer, warm_start};
 use crate::models::path::LEAST_GRID_RATIO;
 use crate::models::problem::by_feature;

@@ -85,7 +85,7 @@ impl Yardstick {
     /// objective then bounds every reach, which in a near-perfect fit is far below the coefficient.
     pub fn tightened(&self, measures: Measures, value: Value) -> Measures {
         let reach = SHARP_REACH * measures.objective;
-        let near = value.slack.max(0.0) + self.units.len() as f64 * measures.guard * reach;
+        let near = value.slack.max(0.0) + self.units.len() as f64 * measures.entrywise * reach;
         let gap = measures.gap.map(|gap| Residual::new(gap.value.min(near), gap.scale));
         Measures { gap, ..measures }
     }
@@ -135,8 +135,8 @@ impl Examined<'_> {
         let broken = 0.0 * (objective + sum(self.gradient));
         let dual = Residual::new(totals.violation + broken, norm_inf(&self.yardstick.units));
         let measures = Measures::new(objective, Residual::new(0.0, 1.0), dual);
-        let guard = totals.relative_violation;
-        (totals, Measures { guard, ..measures })
+        let entrywise = totals.relative_violation;
+        (totals, Measures { entrywise, ..measures })
     }
 
     /// Visits each coefficient outside a group, unless it plainly rests at zero and adds nothing.

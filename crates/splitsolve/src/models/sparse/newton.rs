@@ -43,7 +43,7 @@ pub struct Aim<'a> {
 impl Aim<'_> {
     /// The error at a point, over the one to reach.
     fn shortfall(&self, at: &Measures) -> f64 {
-        (if self.counts_gap { at.error() } else { at.guard }) / self.error
+        (if self.counts_gap { at.error() } else { at.entrywise }) / self.error
     }
 }
 
@@ -53,12 +53,12 @@ fn forcing(aim: &Aim<'_>, at: &Measures, last: Option<&Measures>) -> f64 {
     let (trusted, order) = match last {
         None => (FORCING.1 * at.error().min(1.0).powf(0.25), 1.0),
         Some(last) => {
-            let gain = at.guard / last.guard;
+            let gain = at.entrywise / last.entrywise;
             (0.5 * gain, if at.error() / last.error() < gain.powf(1.5) { 1.7 } else { 1.0 })
         }
     };
     // Under a ridge the gap falls almost as the violation's square, and needs less of it.
-    let needed = aim.shortfall(at).powf(-1.0 / order).min(aim.error / at.guard).min(1.0);
+    let needed = aim.shortfall(at).powf(-1.0 / order).min(aim.error / at.entrywise).min(1.0);
     clip(trusted, FORCING.0, FORCING.1).max(0.5 * needed)
 }
 
@@ -92,8 +92,9 @@ pub fn descend(
         if step > 0 && aim.shortfall(&at) <= 1.0 {
             break;
         }
-        let (error, violation, share) = (at.error(), at.guard, forcing(&aim, &at, last.as_ref()));
-        let gains = last.replace(at).is_none_or(|last| violation < 0.5 * last.guard);
+        let (error, violation, share) =
+            (at.error(), at.entrywise, forcing(&aim, &at, last.as_ref()));
+        let gains = last.replace(at).is_none_or(|last| violation < 0.5 * last.entrywise);
         let finish = aim.finish.map(|last| last.min(share * error));
         let inner = Aim { error: share * violation, counts_gap: false, finish, ..aim };
         let mut next = point.clone();

@@ -67,6 +67,6 @@ impl Progress {
     pub fn has_stalled(&self, smooth: &Measures) -> bool {
         self.settled > 0
             && smooth.error() > 0.5 * self.smooth_error
-            && smooth.guard < NOISY_VIOLATION
+            && smooth.entrywise < NOISY_VIOLATION
     }
 }

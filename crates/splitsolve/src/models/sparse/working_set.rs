@@ -166,7 +166,7 @@ impl<'a> WorkingSet<'a> {
         if let Some([primal, dual]) =
             self.workspace.residuals.filter(|_| measures.error() > run.settings.tol)
         {
-            measures = Measures { primal, dual, guard: measures.error(), ..measures };
+            measures = Measures { primal, dual, entrywise: measures.error(), ..measures };
         }
         let x = if run.settings.callback.is_some() { shown(&self.x) } else { Vec::new() };
         run.observe(&measures, self.workspace.rho.typical, &x);
@@ -247,7 +247,7 @@ impl<'a> WorkingSet<'a> {
             _ if settled => (last, true),
             _ if floor > 0.0 => (last.max(ROUGH_REDUCTION * error.min(1.0)), true),
             _ if ROUGH_VIOLATION * error < last => (last, true),
-            _ => (ROUGH_VIOLATION * at.guard, false),
+            _ => (ROUGH_VIOLATION * at.entrywise, false),
         };
         let steps = if settled || floor > 0.0 { SETTLED_STEPS } else { 1 + usize::from(complete) };
         let aim = Aim { error: target, counts_gap, finish: complete.then_some(last), steps, shown };

@@ -175,7 +175,8 @@ impl Admm {
         if run.iterations >= last + REPORT_EVERY {
             let [primal, dual] = self.steps.residuals;
             let latest = self.driver.latest();
-            let measures = Measures { primal, dual, gap: None, guard: latest.error(), ..*latest };
+            let measures =
+                Measures { primal, dual, gap: None, entrywise: latest.error(), ..*latest };
             let x = run.settings.callback.as_ref().map(|_| (aim.shown)(&self.steps.point.x));
             run.observe(&measures, rho, &x.unwrap_or_default());
         }

@@ -43,7 +43,7 @@ impl Subproblem<'_> {
             self.begin_step(run)?;
             // The violation is known at every step, and the error falls at least as fast.
             let (enough, before) =
-                (0.9 * at.guard * (target / at.error()).min(1.0), self.objective(point));
+                (0.9 * at.entrywise * (target / at.error()).min(1.0), self.objective(point));
             for _ in 0..RUN {
                 if search.descend(point) <= enough
                     || !search.step(self, point)

@@ -171,7 +171,7 @@ pub(crate) fn not_convex(variable: usize, names: Option<&Names>, maximize: bool)
     let name = names.and_then(|names| names.variables.get_index(variable));
     let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
     let (sign, shape) = if maximize { ("negative", "concave") } else { ("positive", "convex") };
-    Error::invalid(format!(
+    Error::NotConvex(format!(
         "P is not {sign} semidefinite, so the objective is not {shape}: it is indefinite in a \
          direction that involves row and column {variable}{name}"
     ))

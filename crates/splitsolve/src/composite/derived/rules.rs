@@ -5,10 +5,9 @@ use std::ops::Range;
 use splitsolve_linalg::operators::grid_size;
 use splitsolve_linalg::vector::{dot, norm2};
 
-use super::function::SET_SLACK;
 use super::separable::lower_sum;
-use super::{Function, Objective, Program, Properties, Step, Workspace};
 use crate::composite::Proximal;
+use crate::functions::{Function, Objective, Program, Properties, SET_SLACK, Step, Workspace};
 use crate::{Error, Result, validate};
 
 /// The longest name of a function made by a rule. Names grow with nesting, so this bounds the

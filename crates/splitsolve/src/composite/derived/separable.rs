@@ -5,11 +5,11 @@ use std::ops::Range;
 use splitsolve_linalg::operators::grid_size;
 
 use super::rules::nested_name;
-use super::{
-    Function, Objective, Piece, Pieces, Program, Properties, QuadraticForm, Step, Term, Workspace,
-};
 use crate::Result;
 use crate::composite::Proximal;
+use crate::functions::{
+    Function, Objective, Piece, Pieces, Program, Properties, QuadraticForm, Step, Term, Workspace,
+};
 
 /// `f1(x1) + f2(x2) + ...`, where the vector `x` joins arrays of the given shapes end to end.
 pub fn separable_sum(parts: Vec<(Objective, Vec<usize>)>) -> Result<Objective> {

@@ -33,19 +33,19 @@ impl Cone {
     }
 
     /// The same set, as a linear cone if it is too small to curve.
-    pub(super) fn simplest(self) -> Self {
+    pub(crate) fn simplest(self) -> Self {
         match self {
             Self::SecondOrder(rows @ 0..=1) | Self::Psd(rows @ 0..=1) => Self::Nonnegative(rows),
             cone => cone,
         }
     }
 
-    pub(super) fn is_linear(self) -> bool {
+    pub(crate) fn is_linear(self) -> bool {
         matches!(self.simplest(), Self::Zero(_) | Self::Nonnegative(_))
     }
 
     /// The work of one projection, in the units of `KktCost`.
-    pub(super) fn projection_work(self) -> f64 {
+    pub(crate) fn projection_work(self) -> f64 {
         match self.simplest() {
             Self::Zero(rows) | Self::Nonnegative(rows) => rows as f64,
             Self::SecondOrder(rows) => 15.0 + 2.0 * rows as f64,
@@ -59,13 +59,13 @@ impl Cone {
 
 /// A cone and its rows.
 #[derive(Clone, Debug)]
-pub(super) struct Block {
-    pub(super) cone: Cone,
-    pub(super) rows: Range<usize>,
+pub(crate) struct Block {
+    pub(crate) cone: Cone,
+    pub(crate) rows: Range<usize>,
 }
 
 /// The cones, each at its simplest, with their rows. Those with none are left out.
-pub(super) fn blocks(cones: &[Cone]) -> impl Iterator<Item = Block> {
+pub(crate) fn blocks(cones: &[Cone]) -> impl Iterator<Item = Block> {
     cones.iter().filter(|cone| cone.rows() > 0).scan(0, |next, cone| {
         let start = std::mem::replace(next, *next + cone.rows());
         Some(Block { cone: cone.simplest(), rows: start..*next })
