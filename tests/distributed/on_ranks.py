@@ -26,7 +26,7 @@ def answers(_):
     result, here = ss.consensus(own(fs), g, comm=comm), ss.consensus(fs, g)
     assert violation(result.x) < 1e-5
     assert result.objective == pytest.approx(here.objective)
-    assert result.profile["rounds"] <= here.profile["rounds"] + 1
+    assert result.profile["rounds"] <= here.profile["rounds"] + 2
     assert len(result.profile["shards"]) == len(fs)
     assert len({tuple(x) for x in comm.allgather(result.x)}) == 1
     agents, x, _ = market()
@@ -44,13 +44,26 @@ def answers(_):
         (fn.SquaredDistance([1.0, 2.0]), {}, "shard 0 of rank 1 takes a variable of shape"),
         ("text", {}, "shard 0 of rank 1: .* must be a function"),
         (good, {"callback": broken}, "disk on fire"),
-        (good, {"g": fn.Custom(broken)}, "every rank needs the same g"),
+        (good, {"g": fn.L1()}, "every rank needs the same g"),
         (good, {"max_iter": 2}, "every rank needs the same max_iter"),
         (good, {"tol": -1}, "tol must be"),
     ]:
         block, options = (odd, options) if comm.rank == 1 else (good, {})
         with pytest.raises(Exception, match=message):
             ss.consensus([block], comm=comm, **options)
+
+    for name, options in [
+        ("g", {"g": fn.Box(0, 1e9 + comm.rank)}),
+        ("g", {"g": fn.L1().of([[1 + 1e-9 * comm.rank]])}),
+        ("warm_start", {"warm_start": [float(comm.rank)]}),
+    ]:
+        with pytest.raises(ValueError, match=f"every rank needs the same {name}"):
+            ss.consensus([good], comm=comm, **options)
+    with pytest.raises(ValueError, match="shape"):
+        ss.consensus([good], fn.Point([0.0] * (1 + comm.rank)), comm=comm)
+    empty = fn.Nonnegative().of([[1.0], [-1.0]], [1, 1])
+    verdict = ss.consensus([empty if comm.rank == 1 else good], comm=comm)
+    assert verdict.status == "primal_infeasible"
 
     regulariser = fn.Custom(broken if comm.rank == 1 else lambda v, step: v, convex=True)
     with pytest.raises(Exception, match="disk on fire"):

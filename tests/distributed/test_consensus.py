@@ -1,6 +1,8 @@
 """Consensus and sharing on threads."""
 
 import pickle
+import subprocess
+import sys
 import time
 
 import cvxpy as cp
@@ -150,6 +152,39 @@ def test_verdicts_on_problems_with_no_answer():
     slope = ss.consensus([fn.Linear([1.0, -3.0]), fn.Linear([1.0, 1.0])], fn.Nonnegative())
     assert slope.status == "dual_infeasible"
     assert_allclose(slope.certificate, [0, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "empty",
+    [fn.Nonnegative().of([[1.0], [-1.0]], [1, 1]), fn.AffineSet([[1.0], [1.0]], [0, 1])],
+)
+def test_one_function_with_no_domain_makes_the_problem_infeasible(empty):
+    near, fit = fn.SquaredDistance([0.0]), fn.LeastSquares([[1.0], [2.0]], [1, 1])
+    for solve in (ss.consensus, ss.sharing):
+        for fs, g in [([near, empty], near), ([near], empty), ([fit], empty)]:
+            assert solve(fs, g).status == "primal_infeasible"
+
+
+def test_a_block_that_falls_where_its_map_is_blind_is_unbounded():
+    fs = [fn.SquaredDistance([3.0]), fn.Linear([0.0, -1.0]) + fn.Nonnegative()]
+    result = ss.sharing(fs, fn.SquaredL2(), maps=[np.eye(1), np.array([[1.0, 0.0]])])
+    assert result.status == "dual_infeasible"
+    assert_allclose(result.certificate, [0, 0, 1], atol=1e-6)
+
+
+CHAIN = """
+import numpy as np, splitsolve as ss
+from splitsolve import functions as fn
+fs = [fn.SquaredDistance(b) + fn.L2() for b in np.random.default_rng(0).normal(size=(3000, 2))]
+result = ss.consensus(fs, variables=[[i, i + 1] for i in range(3000)])
+assert result.status == "solved" and result.profile["polish"] > 0
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_the_polish_of_local_variables_takes_linear_memory():
+    assert int(subprocess.check_output([sys.executable, "-c", CHAIN])) < 150_000  # kB
 
 
 @pytest.mark.parametrize(("cost", "size"), [(1e-5, 1e6), (1e-12, 1.0), (1e12, 1.0), (1e6, 1e-6)])

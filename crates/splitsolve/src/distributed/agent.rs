@@ -1,17 +1,19 @@
 //! A function from the library as a block.
 
 use serde::{Deserialize, Serialize};
-use splitsolve_core::Run;
+use splitsolve_core::{Run, Status};
 
 use super::checkpoint::Fingerprint;
 use super::prox::Prox;
 use super::smooth::Smooth;
 use super::{Answer, Block, Effect, Numbers};
-use crate::composite::Proximal;
 use crate::evidence::Spread;
 use crate::functions::Objective;
 use crate::operators::Operator;
 use crate::{Error, Matrix, Result, validate};
+
+/// The verdicts that a single function can force on the whole problem.
+pub(super) const REFUTATIONS: [Status; 2] = [Status::PrimalInfeasible, Status::DualInfeasible];
 
 /// One block of a consensus or sharing problem: a function, and how it meets the shared vector.
 pub struct Agent {
@@ -53,8 +55,9 @@ pub enum Step {
     Place(Vec<usize>),
     /// Answer with the fingerprint that keys the agent's state in a checkpoint.
     Identify,
-    /// Take the prox to this tolerance, at the target given. Answer with the value, the
-    /// point's image if there is a map, and the point.
+    /// Take the prox to this tolerance, at the target given. Add the value, and a count
+    /// for each verdict that a missing prox forces. Answer with the point's image if there is a
+    /// map, the point, and whether that is the ray of an unbounded block.
     Prox(f64),
     /// The same, with a new penalty for each entry given after the target.
     PenalizedProx(f64),
@@ -160,11 +163,7 @@ impl Agent {
         };
         let rough = vec![f64::from(smooth.is_none())];
         let map = self.map.clone().map(Operator::from);
-        let prox = match &map {
-            Some(map) => Proximal::through(&f, map.clone())?,
-            None => Proximal::new(&f, &shape)?,
-        }
-        .into();
+        let prox = Prox::new(&f, map.clone().map_or_else(|| Operator::identity(&shape), Ok)?)?;
         self.placed = Some(Placed {
             f,
             shape,
@@ -218,11 +217,14 @@ impl Placed {
                     prox.set_steps(penalty.iter().map(|rho| 1.0 / rho));
                 }
                 let mut x = vec![0.0; shape.iter().product()];
-                prox.apply(target, &mut x, *tol, run)?;
-                let (value, own) = (prox.value(&x)?, [image(map, &x)?, x].concat());
+                let refuted = prox.apply(target, &mut x, *tol, run)?;
+                let [empty, unbounded] =
+                    REFUTATIONS.map(|status| f64::from(refuted == Some(status)));
+                let (value, own) =
+                    (prox.value(&x)?, [image(map, &x)?, x, vec![unbounded]].concat());
                 let scaled: Vec<f64> = curvature.iter().zip(penalty).map(|(c, p)| c / p).collect();
                 let condition = Spread::of(&scaled).map(|spread| spread.ratio());
-                Ok(Answer { condition, ..Answer::new(vec![value], own) })
+                Ok(Answer { condition, ..Answer::new(vec![value, empty, unbounded], own) })
             }
             (Step::Refit { z, damping, floor }, Some(smooth)) => {
                 let fit = smooth.refit(&own(z), *damping, &own(floor), run)?;

@@ -200,7 +200,9 @@ impl Splitting for Curved<'_, '_> {
         let mut inner = Run::new(&limits);
         let pull = &v[layout.rows()..];
         let outcome = super::serially(|| self.g.solve(pull, self.inner_tol, &mut inner));
-        raise_together(run, outcome)?;
+        if let Some(status) = raise_together(run, outcome)? {
+            return Err(Halt::Stop(status));
+        }
         run.profile.factorizations += inner.profile.factorizations;
         run.profile.linear_solves += inner.profile.linear_solves;
         b[..layout.rows()].copy_from_slice(&layout.copies(self.g.z()));

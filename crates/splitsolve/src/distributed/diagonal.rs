@@ -5,10 +5,10 @@
 
 use splitsolve_core::penalty::balancing_factor;
 use splitsolve_core::{
-    Driver, Goal, Halt, Measures, Penalty, Run, Splitting, State, Status, Tuning,
+    Driver, Goal, Halt, Measures, Penalty, Run, Splitting, State, Status, Tuning, Veto,
 };
 
-use super::agent::Step;
+use super::agent::{REFUTATIONS, Step};
 use super::session::{Point, Session};
 use super::team::raise_together;
 use super::verdict::{Levels, Totals};
@@ -46,6 +46,8 @@ struct Diagonal<'s, 'a> {
     /// The blocks' own variables, and the sum of their values.
     x: Vec<Numbers>,
     value: f64,
+    /// How many of them, and of `g`, have no prox, for each of the [`REFUTATIONS`].
+    refuted: [f64; 2],
     inner_tol: f64,
     totals: Totals,
     first_worth: Option<f64>,
@@ -79,6 +81,7 @@ pub(super) fn solve(
         z: vec![0.0; size],
         x: Vec::new(),
         value: 0.0,
+        refuted: [0.0; 2],
         inner_tol: INNER_SHARE * FIRST_ERROR,
         totals: Totals::default(),
         first_worth: None,
@@ -161,10 +164,15 @@ impl Splitting for Diagonal<'_, '_> {
         let round = team.ask(&step, &given, run);
         let round = raise_together(run, round)?;
         layout.join(round.owns(), a);
-        self.value = round.sums.first().copied().unwrap_or(0.0);
+        let sum = |index: usize| round.sums.get(index).copied().unwrap_or(0.0);
+        (self.value, self.refuted) = (sum(0), [sum(1), sum(2)]);
         if layout.coupling == Coupling::Sharing {
             let widths = layout.widths().skip(layout.local.start);
-            self.x = round.owns().zip(widths).map(|(own, n)| own[own.len() - n..].into()).collect();
+            let point = |(own, width): (&[f64], usize)| {
+                let (x, is_ray) = (&own[own.len() - 1 - width..][..width], own[own.len() - 1]);
+                if sum(2) > is_ray { vec![0.0; width].into() } else { x.into() }
+            };
+            self.x = round.owns().zip(widths).map(point).collect();
         }
         Ok(())
     }
@@ -189,7 +197,7 @@ impl Splitting for Diagonal<'_, '_> {
             pulls.iter_mut().zip(&self.steps).for_each(|(pull, step)| *pull *= step);
         }
         let outcome = super::serially(|| prox_of_g.apply(pulls, &mut self.z, self.inner_tol, run));
-        raise_together(run, outcome)?;
+        self.refuted[0] += f64::from(raise_together(run, outcome)?.is_some());
         // What `g` pushes back with. In a sharing problem these are the prices.
         (0..size).for_each(|j| pulls[j] = (pulls[j] - self.z[j]) / self.steps[j]);
         for (row, &j) in layout.entries.iter().enumerate() {
@@ -200,12 +208,15 @@ impl Splitting for Diagonal<'_, '_> {
 
     fn measure(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures, Halt> {
         let of_g = raise_together(run, self.session.prox_of_g.value(&self.z))?;
-        self.totals = Totals::new(state, self.value, of_g, run)?;
+        self.totals = Totals::new(state, self.value, &mut self.refuted, of_g, run)?;
         let first_worth = *self.first_worth.get_or_insert(self.totals.worth());
         let mut measures = self.totals.measures(self.levels(), first_worth, run.settings.tol);
         let unbalanced =
             self.totals.unbalanced(self.levels(), &mut self.trusted, first_worth, run.settings.tol);
         measures.entrywise = measures.entrywise.max(self.inner_tol).max(unbalanced);
+        if self.refuted != [0.0; 2] {
+            measures.veto = Some(Veto::OutsideDomain);
+        }
         let error = measures.error().min(self.inner_tol / INNER_SHARE).max(run.settings.tol);
         self.inner_tol = INNER_SHARE * error;
         Ok(measures)
@@ -216,6 +227,9 @@ impl Splitting for Diagonal<'_, '_> {
     }
 
     fn certify(&mut self, _: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
+        if let Some(index) = self.refuted.iter().position(|&count| count > 0.0) {
+            return Ok(Some(REFUTATIONS[index]));
+        }
         let verdict = self.totals.infeasibility(self.levels(), run.settings.tol);
         let repeated = std::mem::replace(&mut self.suspected, verdict) == verdict;
         Ok(verdict.filter(|_| repeated && self.session.is_convex))

@@ -2,14 +2,14 @@
 
 use splitsolve_core::penalty::{RowRule, balancing_factor, geometric_mean};
 use splitsolve_core::{
-    Driver, Goal, Halt, Measures, Penalty, Residual, Run, Splitting, State, Tuning,
+    Driver, Goal, Halt, Measures, Penalty, Residual, Run, Splitting, State, Status, Tuning,
 };
 use splitsolve_linalg::{Cholesky, Dense, Layout, vector};
 
 use super::prox::Prox;
-use crate::composite::Proximal;
 use crate::composite::scaling::typical;
 use crate::functions::Objective;
+use crate::operators::Operator;
 
 /// Iterations in one call. The next call goes on from there, with a better right-hand side.
 const MOST_ITERATIONS: usize = 5000;
@@ -65,10 +65,10 @@ impl MetricProx {
             terms.iter().all(|term| term.operator.is_none() && holds(term.function.properties()))
         };
         let zeros = || vec![0.0; len];
-        let proximal = Proximal::new(g, shape)?;
+        let prox = Prox::new(g, Operator::identity(shape)?)?;
         let steps = Steps {
-            takes_entry_steps: proximal.takes_entry_steps(),
-            g: proximal.into(),
+            takes_entry_steps: prox.takes_entry_steps(),
+            g: prox,
             entrywise: !terms.is_empty() && all(|p| p.entrywise && p.convex),
             metric: Vec::new(),
             diagonal: zeros(),
@@ -102,16 +102,23 @@ impl MetricProx {
         self.driver.reset_penalty(|rho| steps.write_penalty(rho));
     }
 
-    /// Solves for `s = linear`, to a relative residual of `tol`.
-    pub fn solve(&mut self, linear: &[f64], tol: f64, run: &mut Run<'_>) -> crate::Result<()> {
+    /// Solves for `s = linear`, to a relative residual of `tol`. Says so if `g` has no domain.
+    pub fn solve(
+        &mut self,
+        linear: &[f64],
+        tol: f64,
+        run: &mut Run<'_>,
+    ) -> crate::Result<Option<Status>> {
         self.steps.linear.copy_from_slice(linear);
         self.steps.tol = tol;
         self.driver.restart(|_, _| ());
         let last = run.iterations + MOST_ITERATIONS;
-        while self.driver.advance(&mut self.steps, run, Goal::inner(tol))?.is_none()
-            && run.iterations < last
-        {}
-        Ok(())
+        while run.iterations < last {
+            if let Some(status) = self.driver.advance(&mut self.steps, run, Goal::inner(tol))? {
+                return Ok(status.is_infeasible().then_some(status));
+            }
+        }
+        Ok(None)
     }
 
     /// The answer.
@@ -188,7 +195,7 @@ impl Splitting for Steps {
         };
         let factorized =
             run.timed(|p| &mut p.factorization, |_| self.factor.factorize(order, fill));
-        factorized.map_err(|_| Halt::Stop(crate::Status::NumericalFailure))
+        factorized.map_err(|_| Halt::Stop(Status::NumericalFailure))
     }
 
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
@@ -199,7 +206,9 @@ impl Splitting for Steps {
     }
 
     fn z_step(&mut self, v: &[f64], b: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
-        self.g.apply(v, b, 0.1 * self.tol, run)?;
+        if let Some(status) = self.g.apply(v, b, 0.1 * self.tol, run)? {
+            return Err(Halt::Stop(status));
+        }
         for j in 0..b.len() {
             let (y, moved) = (self.rho[j] * (v[j] - b[j]), b[j] - self.z[j]);
             self.slopes[j] = (y, if moved == 0.0 { 0.0 } else { (y - self.slopes[j].0) / moved });

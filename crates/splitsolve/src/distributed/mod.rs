@@ -34,10 +34,12 @@ mod diagonal;
 mod layout;
 mod metric;
 mod polish;
+mod ranks;
 mod scaling;
 mod session;
 mod solve;
 mod verdict;
+mod views;
 
 use std::path::Path;
 

@@ -12,9 +12,9 @@ use super::Coupling;
 use super::agent::{Agent, Note, Placement};
 use super::session::{Point, Session};
 use super::team::inner_limits;
+use super::views::{View, WholeSum};
 use crate::Result;
-use crate::composite::separable_sum;
-use crate::composite::solver::{self, Answer, TermState};
+use crate::composite::solver::{self, Answer};
 use crate::functions::{Objective, Term};
 use crate::operators::Operator;
 
@@ -33,18 +33,15 @@ const MOST_ITERATIONS: usize = 5000;
 /// The most entries that the sum may form, which is a matrix for each block: 512 MB.
 const MOST_ENTRIES: usize = 1 << 26;
 
-/// Each term of a sharing problem passes over the variables of all blocks, so only this many do.
-const MOST_SHARING_TERMS: usize = 64;
-
 /// The rule for giving way to the polish, which counts work in rounds. `None` if there is none.
 pub(super) fn handover(session: &Session<'_>, run: &Run<'_>) -> Option<Handover> {
     let (agents, size) = (session.team.here(run)?, size(session));
     let stored: usize = session.layout.notes.iter().map(|note| note.stored).sum();
+    let widths = session.layout.widths();
     let entries = match session.layout.coupling {
         // Wide or sparse data is not multiplied out.
-        Coupling::Consensus => agents.len() * (size + (size * size).min(stored)),
-        Coupling::Sharing if agents.len() <= MOST_SHARING_TERMS || layers(agents).is_some() => size,
-        Coupling::Sharing => return None,
+        Coupling::Consensus => widths.map(|width| width + (width * width).min(stored)).sum(),
+        Coupling::Sharing => size,
     };
     let applies = run.settings.polishes() && session.is_convex;
     let is_solve = |Placement { f, map, .. }: Placement<'_>| {
@@ -70,46 +67,18 @@ fn size(session: &Session<'_>) -> usize {
     }
 }
 
-/// How many terms each block has, if that is one number and all of them are entrywise.
-fn layers(agents: &[Agent]) -> Option<usize> {
-    let count = placements(agents).next()?.f.terms().len();
-    let is_plain = |term: &Term| term.operator.is_none() && term.function.properties().entrywise;
-    let fits =
-        |own: Placement<'_>| own.f.terms().len() == count && own.f.terms().iter().all(is_plain);
-    placements(agents).all(fits).then_some(count)
-}
-
-/// For each block, the operator from the sum's variable to its own, unless they are the same.
-fn views(session: &Session<'_>, agents: &[Agent]) -> Result<Vec<Option<Operator>>> {
-    let (layout, size, mut end) = (&session.layout, size(session), 0);
-    let view = |(own, note): (Placement<'_>, &Note)| {
-        let entries = match (layout.coupling, &note.variables) {
-            (Coupling::Consensus, None) => return Ok(None),
-            (Coupling::Consensus, Some(variables)) => variables.clone(),
-            (Coupling::Sharing, _) => (end..end + own.shape.iter().product::<usize>()).collect(),
-        };
-        end += entries.len();
-        Ok(Some(Operator::picking(&entries, size)?.reshaped(&[size], own.shape)?))
-    };
-    placements(agents).zip(&layout.notes).map(view).collect()
-}
-
-/// The blocks' functions, of the sum's variable.
-fn of_blocks(session: &Session<'_>, agents: &[Agent]) -> Result<Objective> {
-    let mut sum = Objective::default();
-    // Side by side, the terms of a sharing problem are a few functions of the whole variable.
-    if let Some(count) = layers(agents).filter(|_| session.layout.coupling == Coupling::Sharing) {
-        for layer in 0..count {
-            let part =
-                |own: Placement<'_>| (own.f.terms()[layer].clone().into(), own.shape.to_vec());
-            sum = sum + separable_sum(placements(agents).map(part).collect())?;
+/// Each block with its entries of the sum's variable.
+fn views<'a>(session: &Session<'_>, agents: &'a [Agent]) -> Vec<View<'a>> {
+    let mut end = 0;
+    let view = |(own, note): (Placement<'a>, &Note)| {
+        let start = end;
+        end += own.shape.iter().product::<usize>();
+        match session.layout.coupling {
+            Coupling::Consensus => (own, note.variables.clone()),
+            Coupling::Sharing => (own, Some((start..end).collect())),
         }
-        return Ok(sum);
-    }
-    for (Placement { f, .. }, view) in placements(agents).zip(views(session, agents)?) {
-        sum = sum + view.map_or_else(|| Ok(f.clone()), |view| f.clone().of(view))?;
-    }
-    Ok(sum)
+    };
+    placements(agents).zip(&session.layout.notes).map(view).collect()
 }
 
 /// The operator from the sum's variable to that of `g`.
@@ -138,7 +107,9 @@ pub(super) fn solve(
 ) -> Result<Option<(Status, Point)>> {
     let agents = session.team.here(run).unwrap_or_default();
     let total = total(session, agents)?;
-    let sum = of_blocks(session, agents)? + session.g.clone().of(total.clone())?;
+    let views = views(session, agents);
+    let WholeSum { objective, places } = WholeSum::new(&views, size(session))?;
+    let sum = objective + session.g.clone().of(total.clone())?;
     let (shape, tol) = (total.input_shape(), TIGHTER * run.settings.tol);
     let settings = Settings { tol, max_iter: MOST_ITERATIONS, ..inner_limits(run) };
     let (sum, mut inner) = (sum.on(shape)?, Run::new(&settings));
@@ -152,19 +123,21 @@ pub(super) fn solve(
         _ if measures.error() <= run.settings.tol => (Status::Solved, solution.x),
         _ => return Ok(None),
     };
-    let (layout, mut states) = (&session.layout, &terms[..]);
-    let of_g = &terms[terms.len().saturating_sub(session.g.terms().len())..];
+    let layout = &session.layout;
+    let of_g = terms[terms.len().saturating_sub(session.g.terms().len())..].iter();
     let mut point = Point::agreed(layout, image(Some(&total), &x)?, level);
-    point.price = subgradient(&session.g, of_g, layout.size())?;
+    point.price = subgradient(&session.g, of_g.map(|of| Some(&of.multiplier[..])), layout.size())?;
     if layout.coupling == Coupling::Consensus {
-        for (Placement { f, .. }, span) in placements(agents).zip(&layout.spans) {
-            let own = states.split_off(..f.terms().len()).unwrap_or_default();
-            axpy(-1.0, &subgradient(f, own, span.len())?, &mut point.y[span.clone()]);
+        for (((own, _), span), places) in views.iter().zip(&layout.spans).zip(places) {
+            let multipliers = places
+                .into_iter()
+                .map(|place| place.and_then(|(term, rows)| terms.get(term)?.multiplier.get(rows)));
+            axpy(-1.0, &subgradient(own.f, multipliers, span.len())?, &mut point.y[span.clone()]);
         }
     } else {
         (point.y, point.b) = (layout.copies(&point.price), Vec::new());
-        for (own, view) in placements(agents).zip(views(session, agents)?) {
-            let x = image(view.as_ref(), &x)?;
+        for (own, entries) in &views {
+            let x: Vec<f64> = entries.iter().flatten().map(|&j| x[j]).collect();
             point.b.extend(image(own.map, &x)?);
             point.x.push(x.into());
         }
@@ -180,12 +153,17 @@ fn image(operator: Option<&Operator>, x: &[f64]) -> Result<Vec<f64>> {
 }
 
 /// The subgradient of `f`, of `len` variables, that its terms' multipliers add up to.
-fn subgradient(f: &Objective, states: &[TermState], len: usize) -> Result<Vec<f64>> {
+fn subgradient<'a>(
+    f: &Objective,
+    multipliers: impl Iterator<Item = Option<&'a [f64]>>,
+    len: usize,
+) -> Result<Vec<f64>> {
     let mut total = vec![0.0; len];
-    for (term, state) in f.terms().iter().zip(states) {
+    for (term, multiplier) in f.terms().iter().zip(multipliers) {
         // A term that vanishes has no multiplier, and an empty affine set one of its own kind.
-        if state.multiplier.len() == term.operator.as_ref().map_or(len, Operator::rows) {
-            axpy(1.0, &term.pulled_back(&state.multiplier)?, &mut total);
+        let rows = term.operator.as_ref().map_or(len, Operator::rows);
+        if let Some(multiplier) = multiplier.filter(|multiplier| multiplier.len() == rows) {
+            axpy(1.0, &term.pulled_back(multiplier)?, &mut total);
         }
     }
     Ok(total)

@@ -1,48 +1,77 @@
 //! A function's prox and value, as the splittings call them.
 
-use splitsolve_core::Run;
+use splitsolve_core::{Run, Settings, Status};
 use splitsolve_linalg::vector::first_non_finite;
 
 use super::team::inner_limits;
-use crate::Result;
-use crate::composite::Proximal;
-use crate::functions::Step;
+use crate::composite::{Proximal, minimize};
+use crate::functions::{Objective, Step, squared_l2};
+use crate::operators::Operator;
+use crate::{Error, Result};
 
 /// A [`Proximal`] with a step for each entry. Equal steps go to it as one, which keeps its fast
 /// forms. A point that is not finite gives NaN, so that the driver reports it.
 pub(super) struct Prox {
     proximal: Proximal,
+    f: Objective,
+    map: Operator,
     steps: Vec<f64>,
     uniform: bool,
 }
 
-impl From<Proximal> for Prox {
-    fn from(proximal: Proximal) -> Self {
-        Self { proximal, steps: Vec::new(), uniform: true }
-    }
-}
-
 impl Prox {
+    /// The map from `v` to `argmin f(x) + |map x - v|² / (2 step)`.
+    pub fn new(f: &Objective, map: Operator) -> Result<Self> {
+        let proximal = Proximal::through(f, map.clone())?;
+        Ok(Self { proximal, f: f.clone(), map, steps: Vec::new(), uniform: true })
+    }
+
+    pub fn takes_entry_steps(&self) -> bool {
+        self.proximal.takes_entry_steps()
+    }
+
     pub fn set_steps(&mut self, steps: impl Iterator<Item = f64>) {
         self.steps.clear();
         self.steps.extend(steps);
         self.uniform = self.steps.iter().all(|&step| step == self.steps[0]);
     }
 
-    /// Writes the prox at `v`, to `tol` if it takes iterations.
-    pub fn apply(&mut self, v: &[f64], x: &mut [f64], tol: f64, run: &mut Run<'_>) -> Result<()> {
+    /// Writes the prox at `v`, to `tol` if it takes iterations. If there is none, returns the
+    /// verdict that this forces on the whole problem, and writes the ray of an unbounded one.
+    pub fn apply(
+        &mut self,
+        v: &[f64],
+        x: &mut [f64],
+        tol: f64,
+        run: &mut Run<'_>,
+    ) -> Result<Option<Status>> {
         if first_non_finite(v).is_some() {
             x.fill(f64::NAN);
-            return Ok(());
+            return Ok(None);
         }
         let proximal = &mut self.proximal;
         proximal.set_limits(&inner_limits(run));
         proximal.set_tolerance(tol);
         let step =
             if self.uniform { Step::Uniform(self.steps[0]) } else { Step::PerEntry(&self.steps) };
-        proximal.apply(v, step, x)?;
+        let outcome = proximal.apply(v, step, x);
         proximal.book(&mut run.profile);
-        Ok(())
+        match outcome {
+            Err(error @ Error::Invalid(_)) => self.refute(x, run)?.ok_or(error).map(Some),
+            outcome => outcome.map(|()| None),
+        }
+    }
+
+    /// Solves the prox at zero as a problem of its own, which proves it infeasible or unbounded.
+    fn refute(&self, x: &mut [f64], run: &Run<'_>) -> Result<Option<Status>> {
+        let anchored = self.f.clone() + squared_l2(1.0)?.of(self.map.clone())?;
+        let settings = Settings { max_iter: Settings::default().max_iter, ..inner_limits(run) };
+        let solution = minimize(&anchored, Some(self.map.input_shape()), &settings)?;
+        match solution.status {
+            Status::DualInfeasible => x.copy_from_slice(&solution.certificate),
+            _ => x.fill(0.0),
+        }
+        Ok(Some(solution.status).filter(|status| status.is_infeasible()))
     }
 
     /// The value without the sets, which an iterate meets only to the tolerance.

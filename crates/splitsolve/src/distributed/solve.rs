@@ -4,14 +4,15 @@ use splitsolve_core::{Halt, Measures, Run, Settings, Status};
 
 use super::agent::{Agent, Step};
 use super::layout::Layout;
+use super::prox::Prox;
 use super::session::{Point, Session};
 use super::team::{Team, agree_in};
-use super::{Blocks, Coupling, Job, Numbers, curved, diagonal, scaling};
-use crate::composite::Proximal;
+use super::{Blocks, Coupling, Job, Numbers, curved, diagonal, ranks, scaling};
 use crate::composite::scaling::typical;
 use crate::composite::solver::state_guarantee;
 use crate::evidence::Magnitudes;
 use crate::functions::Objective;
+use crate::operators::Operator;
 use crate::{Result, Solution};
 
 /// Up to this many variables, matrix penalties cost less than the rounds that they save.
@@ -38,12 +39,13 @@ pub fn solve(
     settings.validate()?;
     let (mut run, mut team) = (Run::across(settings, job.reduce), Team::new(blocks));
     let notes = team.notes(&Step::Describe, &mut run)?;
-    let layout = Layout::new(coupling, notes, job.reduce.rank(), g)?;
+    let layout = Layout::new(coupling, notes, job.reduce.rank(), g);
+    let layout = ranks::require_alike(layout, g, job, &mut run)?;
     let g = g.on(&layout.shape)?;
     let survey = Survey::new(&mut team, &layout, &g, &mut run)?;
     let mut session = Session {
         is_convex: g.is_convex() && layout.notes.iter().all(|note| note.convex),
-        prox_of_g: Proximal::new(&g, &layout.shape)?.into(),
+        prox_of_g: Prox::new(&g, Operator::identity(&layout.shape)?)?,
         curvature: survey.curvature,
         team,
         layout,
@@ -162,7 +164,6 @@ fn iterate(
         *words += " ADMM was slow and the blocks share one memory, so the polish solved them as one \
                    sum.";
     }
-    *words += if status.is_infeasible() { "" } else { " ADMM finished." };
     Ok(status)
 }
 

@@ -53,7 +53,13 @@ pub(super) struct Levels {
 
 impl Totals {
     /// From this process's rows and the value of its blocks, in one exchange.
-    pub fn new(state: &State, value: f64, of_g: f64, run: &mut Run<'_>) -> Result<Self, Halt> {
+    pub fn new(
+        state: &State,
+        value: f64,
+        refuted: &mut [f64; 2],
+        of_g: f64,
+        run: &mut Run<'_>,
+    ) -> Result<Self, Halt> {
         let [mut plain, mut scaled, mut rest] = [[0.0; 4]; 3];
         for (row, &rho) in state.rho.values().iter().enumerate() {
             let (a, b, y) = (state.a[row], state.b[row], state.multiplier(row));
@@ -67,8 +73,9 @@ impl Totals {
             rest[1] += (y * b).abs();
         }
         rest[2] = value;
-        let mut all = [plain, scaled, rest];
+        let mut all = [plain, scaled, rest, [refuted[0], refuted[1], 0.0, 0.0]];
         run.sum(all.as_flattened_mut())?;
+        refuted.copy_from_slice(&all[3][..2]);
         let [plain, scaled] = [all[0], all[1]].map(|squares| {
             let [primal, point, dual, multiplier] = squares.map(f64::sqrt);
             Norms { primal, point, dual, multiplier }

@@ -1,0 +1,94 @@
+//! Processes that repeat the z-step and the decisions must be given the same problem.
+
+use splitsolve_core::{Run, Settings};
+
+use super::checkpoint::Fingerprint;
+use super::layout::Layout;
+use super::team::agree_in;
+use super::{Coupling, Job};
+use crate::functions::{Objective, Step, Workspace};
+use crate::{Error, Result};
+
+/// The sizes of the points at which `g` is probed. Data shows only near its own size.
+const PROBE_SIZES: [f64; 5] = [1e-6, 1.0, 1e6, 1e12, 1e18];
+
+/// Returns `layout`, unless some process has none, or has another `g`, setting or warm start.
+pub(super) fn require_alike(
+    layout: Result<Layout>,
+    g: &Objective,
+    job: &Job<'_>,
+    run: &mut Run<'_>,
+) -> Result<Layout> {
+    if job.reduce.size() == 1 {
+        return layout;
+    }
+    let mut kept = None;
+    let own = layout.and_then(|layout| arguments(kept.insert(layout), g, job, run.settings));
+    let all = agree_in(run, own)?;
+    for (rank, other) in all.iter().enumerate() {
+        if let Some(((name, first), (_, other))) = all[0].iter().zip(other).find(|(a, b)| a != b) {
+            return Err(Error::invalid(format!(
+                "every rank needs the same {name}, but rank 0 has {first} and rank {rank} has {other}"
+            )));
+        }
+    }
+    Ok(kept.expect("a process with no layout has failed above"))
+}
+
+/// What all processes must share, each with its name.
+fn arguments(
+    layout: &Layout,
+    g: &Objective,
+    job: &Job<'_>,
+    settings: &Settings,
+) -> Result<Vec<(String, String)>> {
+    let chosen = |value: Option<String>| value.unwrap_or_else(|| "None".into());
+    let start = settings.warm_start.as_ref().map(|start| {
+        // The multipliers of a consensus belong to a process's own blocks.
+        let prices = start.y.as_deref().filter(|_| layout.coupling == Coupling::Sharing);
+        let mut print = Fingerprint::default();
+        print.numbers(&start.x).numbers(prices.unwrap_or_default());
+        format!("one with checksum {:016x}", print.finish())
+    });
+    let arguments = [
+        ("kind of problem", format!("{:?}", layout.coupling)),
+        ("shape of the variable", format!("{:?}", layout.shape)),
+        ("g", format!("{g} with checksum {:016x}", checksum(g, &layout.shape)?)),
+        ("tol", format!("{:e}", settings.tol)),
+        ("max_iter", settings.max_iter.to_string()),
+        ("rho", chosen(settings.rho.map(|rho| format!("{rho:e}")))),
+        ("adaptive_rho", settings.adaptive_rho.to_string()),
+        ("relaxation", chosen(settings.relaxation.map(|alpha| alpha.to_string()))),
+        ("accelerate", chosen(settings.accelerate.map(|on| on.to_string()))),
+        ("scale", settings.scale.to_string()),
+        ("polish", settings.polish.to_string()),
+        ("textbook", settings.textbook.to_string()),
+        ("warm_start", chosen(start)),
+        ("use of checkpoint", job.checkpoint.is_some().to_string()),
+    ];
+    Ok(arguments.map(|(name, value)| (name.into(), value)).into())
+}
+
+/// A hash of every bit that the terms' operators and proxes return at fixed points. A checkpoint's
+/// fingerprint would not do: it rounds, so that another build accepts it.
+fn checksum(g: &Objective, shape: &[usize]) -> Result<u64> {
+    let (mut print, mut random) = (Fingerprint::default(), fastrand::Rng::with_seed(0));
+    let mut probe = |len: usize| -> Vec<f64> { (0..len).map(|_| random.f64() - 0.5).collect() };
+    for term in g.on(shape)?.terms() {
+        let mut work = Workspace::new(&term.argument_shape(shape));
+        let direction = probe(work.shape().iter().product());
+        let mut out = direction.clone();
+        term.argument(&probe(shape.iter().product()), &mut out)?;
+        print.numbers(&[term.weight]).numbers(&out);
+        for size in PROBE_SIZES.into_iter().flat_map(|size| [size, -size]) {
+            let v: Vec<f64> = direction.iter().map(|entry| size * entry).collect();
+            match term.function.prox(&v, Step::Uniform(1.0), &mut out, &mut work) {
+                Ok(()) => _ = print.numbers(&out),
+                // The run itself says why a function of the library has no prox.
+                Err(Error::Invalid(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(print.finish())
+}
