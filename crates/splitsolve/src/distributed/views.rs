@@ -17,11 +17,14 @@ const MOST_SEPARATE_BLOCKS: usize = 16;
 /// A block, and the entries of the whole variable that are its own, unless all are.
 pub(super) type View<'a> = (Placement<'a>, Option<Vec<usize>>);
 
+/// A term of the whole sum, and some of its rows.
+type Place = (usize, Range<usize>);
+
 /// The sum of the blocks' functions.
 pub(super) struct WholeSum {
     pub objective: Objective,
-    /// For each term of each block, the term of `objective` that holds it and its rows there.
-    pub places: Vec<Vec<Option<(usize, Range<usize>)>>>,
+    /// For each term of each block, where `objective` holds it, unless it vanishes.
+    pub places: Vec<Vec<Option<Place>>>,
 }
 
 /// Terms with the same properties, as one function of their arguments end to end.
