@@ -15,6 +15,7 @@ pub mod models;
 mod output;
 mod program;
 pub mod qp;
+mod regression;
 mod solution;
 pub mod stored;
 pub mod validate;

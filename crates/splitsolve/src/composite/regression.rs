@@ -10,7 +10,7 @@ use splitsolve_linalg::vector::{clip, scale};
 use super::minimize::{gradient, is_split};
 use super::solver::{Answer, TermState};
 use crate::functions::{Objective, Program, Term};
-use crate::models::{Data, LinearModel, Loss};
+use crate::regression::{Data, LinearModel, Loss};
 use crate::{Error, Matrix, Result, Status};
 
 /// With fewer entries than this in the matrix, a split takes under a millisecond anyway.
@@ -41,10 +41,12 @@ pub(super) fn solve(
     if weights.iter().any(|&weight| weight != 1.0) {
         data = data.weighted(&weights);
     }
-    let time_limit = given.time_limit.map(|limit| (limit - run.seconds()).max(0.0));
     let warm_start = guess.map(|x| WarmStart { x: x.to_vec(), ..WarmStart::default() });
-    let mut solution = match model.fit(&data, &Settings { time_limit, warm_start, ..given.clone() })
-    {
+    let settings = Settings { warm_start, time_limit: run.seconds_left(), ..given.clone() };
+    let fitted = model
+        .check(&data, &settings)
+        .and_then(|classes| model.fit_separable(&data, classes, Run::new(&settings)));
+    let mut solution = match fitted {
         Ok(fit) if fit.solution.status != Status::NumericalFailure => fit.solution,
         // A model refuses some data that a sum may hold, such as labels of one class.
         Ok(_) | Err(Error::Invalid(_)) => return Ok(None),

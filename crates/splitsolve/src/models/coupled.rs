@@ -6,11 +6,11 @@ use splitsolve_linalg::design::Design;
 use splitsolve_linalg::vector::dot;
 use splitsolve_linalg::{Dense, Layout, Matrix, Sparse};
 
-use super::fit::warm_start;
-use super::problem::{Problem, Targets};
 use super::{Data, Fit, LinearModel, Loss, Predictor, Sparsity};
 use crate::composite::minimize;
 use crate::functions::{self, Objective};
+use crate::regression::fit::warm_start;
+use crate::regression::problem::{Problem, Targets};
 use crate::{Error, Result, validate};
 
 /// The variable is the coefficients and then, if there is one, the intercept of centred data.

@@ -3,8 +3,8 @@
 use splitsolve_linalg::product::{self, View, ViewMut, Write};
 use splitsolve_linalg::{Layout, Matrix, Sparse};
 
-use super::losses::RowLoss;
 use super::{Data, LinearModel, Path};
+use crate::regression::losses::RowLoss;
 
 /// Samples scored at a time, for all alphas at once.
 const SCORED_ROWS: usize = 256;

@@ -1,10 +1,10 @@
 //! Statistical models: a loss, a penalty and perhaps an operator.
 //!
 //! A [`LinearModel`] describes the objective, and [`lasso`] is its plainest case. Every loss
-//! (`losses`) meets every separable penalty in one solver (`sparse`), which runs ADMM on a working
+//! meets every separable penalty in one solver (`regression`), which runs ADMM on a working
 //! set of columns and certifies the duality gap on all of them. A penalty that ties coefficients
 //! together goes to the general form instead (`coupled`), and a support vector machine with few
-//! samples starts from its `dual`.
+//! samples starts from its dual.
 //!
 //! [`graphical_lasso`] and [`robust_pca`]
 //! estimate matrices.
@@ -23,30 +23,38 @@
 
 mod coupled;
 mod cross_validation;
-mod data;
-mod dual;
-mod fit;
 mod graphical;
 mod held_out;
 mod lasso;
-mod linear;
-mod losses;
 mod path;
-mod predictor;
-mod problem;
 mod robust_pca;
 pub mod sharded;
-mod solver;
-mod sparse;
 mod textbook;
 
+use splitsolve_core::{Run, Settings};
+use splitsolve_linalg::parallel;
+
 pub use cross_validation::{CrossValidation, Fold, Folds};
-pub use data::Data;
-pub use fit::Fit;
 pub use graphical::graphical_lasso;
 pub use lasso::lasso;
-pub use linear::{LinearModel, Sparsity};
-pub use losses::Loss;
 pub use path::{Alphas, Path};
-pub use predictor::Predictor;
 pub use robust_pca::robust_pca;
+
+pub use crate::regression::{Data, Fit, LinearModel, Loss, Predictor, Sparsity};
+use crate::{Error, Result};
+
+impl LinearModel {
+    /// Fits the model. `tol` bounds the duality gap over the objective.
+    pub fn fit(&self, data: &Data<'_>, settings: &Settings) -> Result<Fit> {
+        let classes = self.check(data, settings)?;
+        if settings.textbook {
+            return Err(Error::invalid(
+                "textbook mode is for lasso, admm and solve_qp, not models",
+            ));
+        }
+        parallel::with_threads(settings.threads, || match self.is_separable(data.x.cols()) {
+            true => self.fit_separable(data, classes, Run::new(settings)),
+            false => self.fit_coupled(data, classes, settings),
+        })
+    }
+}

@@ -3,11 +3,11 @@
 use splitsolve_core::{Run, Settings, Status};
 use splitsolve_linalg::parallel;
 
-use super::dual::Dual;
-use super::fit::Answer;
-use super::problem::{Problem, Targets};
-use super::solver::Solver;
 use super::{Data, LinearModel, Predictor};
+use crate::regression::dual::Dual;
+use crate::regression::fit::Answer;
+use crate::regression::problem::{Problem, Targets};
+use crate::regression::solver::Solver;
 use crate::{Error, Result, validate};
 
 /// The least `l1_ratio` that sets the top of a grid. A pure ridge zeroes nothing.

@@ -8,11 +8,11 @@ use splitsolve_linalg::design::{Design, Selection};
 use splitsolve_linalg::vector::{axpy, dot, norm2};
 use splitsolve_linalg::{Cholesky, ConjugateGradient, Matrix};
 
-use super::fit::note_scaling;
-use super::problem::{Problem, Targets};
-use super::sparse::{Separable, Value};
 use super::{Data, LinearModel};
 use crate::Solution;
+use crate::regression::fit::note_scaling;
+use crate::regression::problem::{Problem, Targets};
+use crate::regression::{Separable, Value};
 
 /// The largest matrix to factorise, which takes about a second.
 const LARGEST_ORDER: usize = 5000;
@@ -86,7 +86,7 @@ impl Textbook<'_> {
         axpy(-1.0, self.b, &mut self.residual);
         self.a.multiply_transposed(&self.residual, &mut gradient[..x.len()]);
         let value = Value::of(0.5 * dot(&self.residual, &self.residual));
-        self.problem.yardstick.measure(&self.penalty, padded, gradient, value)
+        self.problem.optimality.measure(&self.penalty, padded, gradient, value)
     }
 }
 

@@ -9,7 +9,7 @@ use splitsolve_linalg::vector::{axpy, dot};
 
 use super::component::{Component, entries, inverse};
 use crate::functions::scalar::clip;
-use crate::models::sparse::Term;
+use crate::regression::Term;
 
 /// What conjugate gradients reduce the residual by; near the answer, its square.
 const REDUCTION: f64 = 0.1;

@@ -11,9 +11,9 @@ use splitsolve_linalg::vector::dot;
 
 use super::link::Link;
 use super::task::Surveyed;
-use crate::models::fit::Answer;
-use crate::models::sparse::Smooth;
 use crate::models::{Data, LinearModel};
+use crate::regression::Smooth;
+use crate::regression::fit::Answer;
 use crate::{Dense, Layout, Matrix, Result, Solution};
 
 /// The most features. Their decomposition takes seconds, and cannot be interrupted.

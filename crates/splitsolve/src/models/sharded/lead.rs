@@ -10,10 +10,10 @@ use super::protocol::{Step, Task};
 use super::task::{Surveyed, tasks};
 use crate::distributed::checkpoint::{Checkpoint, Saved};
 use crate::evidence::Magnitudes;
-use crate::models::fit::{Answer, warm_start};
 use crate::models::path::LEAST_GRID_RATIO;
-use crate::models::problem::by_feature;
 use crate::models::{Alphas, LinearModel};
+use crate::regression::fit::{Answer, warm_start};
+use crate::regression::problem::by_feature;
 use crate::{Result, Solution};
 
 pub(super) struct Lead<'a, 'l> {

@@ -37,11 +37,11 @@ use splitsolve_core::{Profile, Run, Settings};
 
 pub use shard::Shard;
 
-use super::problem::by_feature;
 use super::{Alphas, CrossValidation, Fit, LinearModel, Loss, Predictor};
 use crate::distributed::checkpoint::Checkpoint;
 use crate::distributed::team::Team;
 use crate::distributed::{Blocks, Job};
+use crate::regression::problem::by_feature;
 use crate::{Error, Result, Solution};
 use lead::{Lead, Search};
 use link::Link;
@@ -203,7 +203,7 @@ impl LinearModel {
         search: Option<(usize, &Alphas)>,
         solution: &mut Solution,
         run: &mut Run<'_>,
-    ) -> Result<(Search, f64, super::fit::Answer)> {
+    ) -> Result<(Search, f64, crate::regression::fit::Answer)> {
         let saved = checkpoint.as_ref().map(Checkpoint::load).transpose()?.flatten();
         let lead = Lead {
             census,

@@ -12,8 +12,8 @@ use crate::Result;
 use crate::distributed::Answer;
 use crate::distributed::condition::condition;
 use crate::models::Loss;
-use crate::models::losses::{RowLoss, Samples};
-use crate::models::sparse::{Smooth, Value};
+use crate::regression::losses::{RowLoss, Samples};
+use crate::regression::{Smooth, Value};
 
 /// The most columns whose conditioning is estimated. More would slow the fit.
 const WIDEST_ESTIMATE: usize = 512;

@@ -7,7 +7,7 @@ use splitsolve_linalg::{Error, Result, vector};
 use super::link::Link;
 use super::protocol::{HEAD, Point, Step};
 use super::task::Surveyed;
-use crate::models::sparse::{Costs, Smooth, Value};
+use crate::regression::{Costs, Smooth, Value};
 
 /// A round, in the time that streaming one entry takes: a few milliseconds, as on Dask. It is the
 /// same on every engine, so that all take the same steps.

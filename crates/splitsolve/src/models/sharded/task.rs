@@ -9,9 +9,9 @@ use super::Census;
 use super::link::Link;
 use super::protocol::{Statistics, Step, Task};
 use super::spread::Spread;
-use crate::models::losses::{Moments, RowLoss};
-use crate::models::sparse::{Separable, Smooth, Start, Value, WorkingSet, Yardstick};
 use crate::models::{Data, LinearModel, Loss};
+use crate::regression::losses::{Moments, RowLoss};
+use crate::regression::{Optimality, Separable, Smooth, Start, Value, WorkingSet};
 use crate::{Error, Matrix, Result};
 
 /// A column whose spread is below this share of its mean is constant: the rest is rounding.
@@ -126,7 +126,7 @@ impl Surveyed {
         warm: Option<&[f64]>,
         tol: f64,
     ) -> WorkingSet<'a> {
-        let yardstick = Yardstick {
+        let optimality = Optimality {
             squares: self.squares.clone(),
             units: self.squares.iter().map(|square| square.sqrt() * self.force.sqrt()).collect(),
             null_loss: null.value.exact,
@@ -146,7 +146,7 @@ impl Surveyed {
             }
         }
         let known = (x == null.x).then_some((null.value, null.gradient));
-        WorkingSet::new(loss, yardstick, Start { x, known })
+        WorkingSet::new(loss, optimality, Start { x, known })
     }
 
     /// The loss for many penalties in a row. For least squares on tall data, one round then

@@ -3,7 +3,7 @@
 use splitsolve_linalg::vector::{clip, dot, norm_inf, vectorized};
 
 use super::rows::BLOCK;
-use crate::models::sparse::Value;
+use crate::regression::Value;
 
 /// What each sharpening multiplies the width of a rounded kink by. Newton's method starts well
 /// from the last answer at this pace.

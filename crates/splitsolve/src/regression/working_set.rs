@@ -7,7 +7,7 @@ use super::choice::{Choice, Chooser};
 use super::newton::{self, Aim};
 use super::progress::Progress;
 use super::subproblem::{Point, Workspace};
-use super::{Separable, Smooth, Term, Value, Yardstick};
+use super::{Optimality, Separable, Smooth, Term, Value};
 
 /// The share of its slack that a kink is expected to keep when it is sharpened.
 const SLACK_AFTER_SHARPENING: f64 = 0.1;
@@ -31,7 +31,7 @@ pub struct Start {
 /// Minimises one loss plus one penalty after another, each from the last answer.
 pub struct WorkingSet<'a> {
     smooth: Box<dyn Smooth + 'a>,
-    yardstick: Yardstick,
+    optimality: Optimality,
     x: Vec<f64>,
     /// On a path, the answer before `x`.
     earlier: Vec<f64>,
@@ -47,11 +47,11 @@ pub struct WorkingSet<'a> {
 }
 
 impl<'a> WorkingSet<'a> {
-    pub fn new(smooth: Box<dyn Smooth + 'a>, yardstick: Yardstick, start: Start) -> Self {
+    pub fn new(smooth: Box<dyn Smooth + 'a>, optimality: Optimality, start: Start) -> Self {
         let Start { x, known } = start;
         let mut this = Self {
             smooth,
-            yardstick,
+            optimality,
             gradient: vec![0.0; x.len()],
             x,
             earlier: Vec::new(),
@@ -71,7 +71,7 @@ impl<'a> WorkingSet<'a> {
 
     /// Moves to `x`, with these multipliers for a kink if there are any.
     pub fn jump(&mut self, x: &[f64], multipliers: &[f64]) {
-        let width = self.yardstick.units.len();
+        let width = self.optimality.units.len();
         let mut is_new: Vec<bool> =
             (0..width).map(|j| x[j..].iter().step_by(width).any(|&x| x != 0.0)).collect();
         self.columns.iter().for_each(|&j| is_new[j] = false);
@@ -126,7 +126,7 @@ impl<'a> WorkingSet<'a> {
         let softened = self.smooth.soften();
         self.revalue(softened);
         self.workspace.penalty_changed(penalty);
-        let squares = &self.yardstick.squares;
+        let squares = &self.optimality.squares;
         self.workspace.rho.start(run.settings, &squares[..squares.len() - 1]);
         let (mut outcome, mut progress) = (Ok(()), Progress::new());
         loop {
@@ -141,7 +141,7 @@ impl<'a> WorkingSet<'a> {
             let status = match outcome.and_then(|()| run.check_limits()) {
                 _ if measures.is_broken() => Status::NumericalFailure,
                 Err(Halt::Fail(fault)) => return Err(fault.into()),
-                _ if error <= self.yardstick.tol => Status::Solved,
+                _ if error <= self.optimality.tol => Status::Solved,
                 Err(Halt::Stop(status)) => status,
                 Ok(()) if run.iterations_left() == 0 || run.iterations >= self.last_iteration => {
                     Status::IterationLimit
@@ -178,8 +178,8 @@ impl<'a> WorkingSet<'a> {
     }
 
     fn measure(&self, penalty: &Separable, value: Value) -> Measures {
-        let measures = self.yardstick.measure(penalty, &self.x, &self.gradient, value);
-        if self.smooth.is_sharp() { self.yardstick.tightened(measures, value) } else { measures }
+        let measures = self.optimality.measure(penalty, &self.x, &self.gradient, value);
+        if self.smooth.is_sharp() { self.optimality.tightened(measures, value) } else { measures }
     }
 
     /// For a loss with a kink, moves the multipliers once their subproblem is as exact as their
@@ -201,7 +201,7 @@ impl<'a> WorkingSet<'a> {
             return (smooth.error(), 0.5 * slack);
         }
         let mut value = self.smooth.sharpen();
-        if smooth.error() > slack && (slack <= 0.5 * self.yardstick.tol || progress.is_stuck()) {
+        if smooth.error() > slack && (slack <= 0.5 * self.optimality.tol || progress.is_stuck()) {
             // The right samples are on the kink. A wider one gives their multipliers more digits.
             value = self.smooth.soften().or(value);
             self.workspace.damping = 0.0;
@@ -222,7 +222,7 @@ impl<'a> WorkingSet<'a> {
         run: &mut Run<'_>,
     ) -> Result<(), Halt> {
         let (error, floor) = self.update_multipliers(penalty, at, progress);
-        let (x, gradient, units) = (&self.x[..], &self.gradient[..], &self.yardstick.units[..]);
+        let (x, gradient, units) = (&self.x[..], &self.gradient[..], &self.optimality.units[..]);
         let held = if self.is_ordered || !penalty.has_groups() { &self.columns[..] } else { &[] };
         let chooser = Chooser { penalty, x, gradient, units, held };
         let Choice { columns, complete, settled } = chooser.choose(&*self.smooth);
@@ -230,7 +230,7 @@ impl<'a> WorkingSet<'a> {
         (self.rounds, self.is_ordered) = (self.rounds + 1, true);
         progress.begin(error, settled);
 
-        let (columns, width, len) = (&self.columns, self.yardstick.units.len(), self.x.len());
+        let (columns, width, len) = (&self.columns, self.optimality.units.len(), self.x.len());
         let spread = |part: &[f64], all: &mut [f64]| {
             for (all, part) in all.chunks_mut(width).zip(part.chunks(columns.len().max(1))) {
                 columns.iter().zip(part).for_each(|(&j, &x)| all[j] = x);
@@ -242,7 +242,7 @@ impl<'a> WorkingSet<'a> {
             shown(&all)
         };
         // While the columns are still changing, accuracy and Newton steps on them are soon lost.
-        let last = (0.5 * self.yardstick.tol.min(error)).max(floor);
+        let last = (0.5 * self.optimality.tol.min(error)).max(floor);
         let (target, counts_gap) = match () {
             _ if settled => (last, true),
             _ if floor > 0.0 => (last.max(ROUGH_REDUCTION * error.min(1.0)), true),
@@ -255,10 +255,10 @@ impl<'a> WorkingSet<'a> {
         let (x, gradient) = (self.restrict(&self.x), self.restrict(&self.gradient));
         let mut point = Point { x, gradient, value: self.value };
         let penalty = penalty.restricted(&self.columns);
-        let yardstick = self.yardstick.restricted(&self.columns);
+        let optimality = self.optimality.restricted(&self.columns);
         let (smooth, workspace) = (&mut *self.smooth, &mut self.workspace);
         let outcome =
-            newton::descend(smooth, &penalty, &yardstick, workspace, &mut point, aim, run);
+            newton::descend(smooth, &penalty, &optimality, workspace, &mut point, aim, run);
 
         spread(&point.x, &mut self.x);
         self.value = point.value;
@@ -283,7 +283,7 @@ impl<'a> WorkingSet<'a> {
 
     /// The entries of `all` that belong to the selected columns.
     fn restrict(&self, all: &[f64]) -> Vec<f64> {
-        let outputs = all.chunks(self.yardstick.units.len());
+        let outputs = all.chunks(self.optimality.units.len());
         outputs.flat_map(|all| self.columns.iter().map(|&j| all[j])).collect()
     }
 
@@ -303,8 +303,8 @@ impl<'a> WorkingSet<'a> {
         };
         format!(
             "It ran on a working set, which ended at {} of {} columns in round {}.{steps} {}",
-            self.columns.len().min(self.yardstick.units.len() - 1),
-            self.yardstick.units.len() - 1,
+            self.columns.len().min(self.optimality.units.len() - 1),
+            self.optimality.units.len() - 1,
             self.rounds,
             self.workspace.describe()
         )

@@ -1,14 +1,13 @@
 //! Fitting a linear model.
 
 use splitsolve_core::{Measures, Residual, Run, Settings, Status, WarmStart};
-use splitsolve_linalg::parallel;
 
 use super::dual::Dual;
 use super::problem::{Problem, Targets, by_feature};
 use super::solver::Solver;
 use super::{Data, LinearModel, Loss, Predictor};
 use crate::evidence::Magnitudes;
-use crate::{Error, Result, Solution, validate};
+use crate::{Result, Solution, validate};
 
 /// A fitted model, and the record of the run.
 #[derive(Clone, Debug)]
@@ -28,7 +27,7 @@ impl Fit {
 }
 
 /// The answers of the tasks of one fit, laid end to end.
-pub(super) struct Answer {
+pub(crate) struct Answer {
     /// Each output's coefficients, and then its intercept.
     pub x: Vec<f64>,
     pub gradient: Vec<f64>,
@@ -56,29 +55,20 @@ impl Answer {
 }
 
 impl LinearModel {
-    /// Fits the model. `tol` bounds the duality gap over the objective.
-    pub fn fit(&self, data: &Data<'_>, settings: &Settings) -> Result<Fit> {
-        let classes = self.check(data, settings)?;
-        if settings.textbook {
-            return Err(Error::invalid(
-                "textbook mode is for lasso, admm and solve_qp, not models",
-            ));
-        }
-        parallel::with_threads(settings.threads, || match self.is_separable(data.x.cols()) {
-            true => self.fit_separable(data, classes, Run::new(settings)),
-            false => self.fit_coupled(data, classes, settings),
-        })
-    }
-
     /// Checks the model, the data and the settings, and returns the classes.
-    pub(super) fn check(&self, data: &Data<'_>, settings: &Settings) -> Result<Vec<f64>> {
+    pub(crate) fn check(&self, data: &Data<'_>, settings: &Settings) -> Result<Vec<f64>> {
         settings.validate()?;
         self.validate(data.x.cols())?;
         data.validate(self.loss)?;
         data.classes(self.loss)
     }
 
-    fn fit_separable(&self, data: &Data<'_>, classes: Vec<f64>, mut run: Run<'_>) -> Result<Fit> {
+    pub(crate) fn fit_separable(
+        &self,
+        data: &Data<'_>,
+        classes: Vec<f64>,
+        mut run: Run<'_>,
+    ) -> Result<Fit> {
         let (features, settings) = (data.x.cols(), run.settings);
         let warm = warm_start(settings, features, data.outputs(&classes))?;
         let (mut answer, mut solution) = (Answer::empty(), Solution::default());
@@ -106,7 +96,7 @@ impl LinearModel {
         Ok(Fit::new(predictor, solution))
     }
 
-    pub(super) fn describe(&self, loss: Loss) -> String {
+    pub(crate) fn describe(&self, loss: Loss) -> String {
         let kink = match loss {
             Loss::Hinge | Loss::Quantile { .. } => {
                 " The method of multipliers rounds off the loss's kink."
@@ -119,7 +109,7 @@ impl LinearModel {
 }
 
 impl Fit {
-    pub(super) fn new(predictor: Predictor, mut solution: Solution) -> Self {
+    pub(crate) fn new(predictor: Predictor, mut solution: Solution) -> Self {
         solution.x.clone_from(&predictor.coefficients);
         solution.z.clone_from(&predictor.coefficients);
         if predictor.outputs() > 1 {
@@ -130,7 +120,7 @@ impl Fit {
 }
 
 /// Records the sizes of the columns, for the diagnosis.
-pub(super) fn note_scaling(solution: &mut Solution, problem: &Problem<'_>, settings: &Settings) {
+pub(crate) fn note_scaling(solution: &mut Solution, problem: &Problem<'_>, settings: &Settings) {
     let squares = &problem.design.squares()[..problem.features()];
     let norms: Vec<f64> = squares.iter().map(|square| square.sqrt()).collect();
     solution.evidence.before_scaling = Some(Magnitudes::from_norms(&[], &norms));
@@ -139,7 +129,7 @@ pub(super) fn note_scaling(solution: &mut Solution, problem: &Problem<'_>, setti
 }
 
 /// The user's start as each output's coefficients and then its intercept, NaN if it is not given.
-pub(super) fn warm_start(
+pub(crate) fn warm_start(
     settings: &Settings,
     features: usize,
     outputs: usize,

@@ -19,7 +19,7 @@ use splitsolve_linalg::{Matrix, Result};
 
 use super::Loss;
 use super::problem::Problem;
-use super::sparse::{Costs, Separable, Smooth, Start, Term, Value, WorkingSet, Yardstick};
+use super::{Costs, Optimality, Separable, Smooth, Start, Term, Value, WorkingSet};
 
 /// The most samples for each feature at which the dual is quicker: for the squared hinge on sparse
 /// data, in general, and for the hinge on many features.
@@ -101,7 +101,7 @@ impl<'a> Dual<'a> {
             loss: targets.loss,
             labels: &targets.values,
             weights: &targets.weights,
-            null_loss: problem.yardstick.null_loss,
+            null_loss: problem.optimality.null_loss,
             inverse_ridge,
             means,
             overlaps,
@@ -147,7 +147,7 @@ impl<'a> Dual<'a> {
             penalty.terms.iter().zip(self.labels).zip(&squares).map(start).chain([0.0]).collect();
         let (units, null_loss) =
             (vec![MARGIN_UNIT; squares.len()], self.null_loss / penalty.dual_unit.unwrap_or(1.0));
-        let yardstick = Yardstick { squares, units, null_loss, quadratic: true, tol };
+        let optimality = Optimality { squares, units, null_loss, quadratic: true, tol };
         let margins = Margins {
             dual: self,
             selection: Selection::new(&self.design),
@@ -161,7 +161,7 @@ impl<'a> Dual<'a> {
             digits: Digits::Few,
             scratch: Vec::new(),
         };
-        WorkingSet::new(Box::new(margins), yardstick, Start { x, known: None })
+        WorkingSet::new(Box::new(margins), optimality, Start { x, known: None })
     }
 
     /// The coefficients that go with `multipliers`, and then the last intercept.

@@ -5,7 +5,7 @@ use splitsolve_linalg::pages::reserve;
 use splitsolve_linalg::{Dense, Error, Layout};
 
 use super::super::{Costs, Smooth};
-use super::economy::{Economy, Experience, LARGEST_ORDER};
+use super::cost_model::{CostModel, Experience, LARGEST_ORDER};
 use super::wide::{Wide, apply};
 
 /// The part of the Hessian that has been formed, and the demand for the rest.
@@ -60,7 +60,7 @@ pub struct Hessian<'a> {
     pub diagonal: Vec<f64>,
     /// What is added to the diagonal; empty for a quadratic loss.
     damping: Vec<f64>,
-    pub economy: Economy,
+    pub cost_model: CostModel,
     pub products: usize,
     /// Set if it stands in for the matrix.
     pub wide: Option<Wide>,
@@ -79,13 +79,13 @@ impl<'a> Hessian<'a> {
         let len = squares.len() * outputs;
         let was_wide = std::mem::take(&mut stored.wide);
         let order = if smooth.links_outputs() { len } else { squares.len() };
-        let economy = Economy::new(smooth, &stored.experience, [order, stored.known, face]);
+        let cost_model = CostModel::new(smooth, &stored.experience, [order, stored.known, face]);
         let (typical, peak) = smooth.curvature();
         let damping = if smooth.is_quadratic() { 0.0 } else { peak * damping.max(1e-14) };
         let each =
             |factor: f64| squares.iter().cycle().take(len).map(move |square| factor * square);
         Self {
-            economy,
+            cost_model,
             smooth,
             stored,
             order,
@@ -107,14 +107,14 @@ impl<'a> Hessian<'a> {
         let Costs { product, rank: rows, .. } = self.smooth.costs(self.stored.known);
         // About two factorisations, and solves that are dearer than products.
         let cost = (rows as f64).powi(2) * self.order as f64 / 3.0;
-        let pays = self.was_wide || self.economy.justifies(cost, product);
+        let pays = self.was_wide || self.cost_model.justifies(cost, product);
         // Forming its matrix cannot be interrupted either.
         if pays && 4 * rows < 3 * self.order && rows <= LARGEST_ORDER / 2 {
             let copies = self.diagonal.len() / self.order;
             self.wide = self.smooth.hessian_root().map(|root| Wide::new(root, copies));
         }
         if self.wide.is_some() {
-            self.economy.forgo();
+            self.cost_model.forgo();
             *self.stored = StoredHessian { wide: true, ..StoredHessian::default() };
         }
     }
@@ -126,7 +126,7 @@ impl<'a> Hessian<'a> {
         target: f64,
         run: &mut Run<'_>,
     ) -> Result<(), Halt> {
-        if self.is_formed() || !self.economy.is_due(self.products, error, target) {
+        if self.is_formed() || !self.cost_model.is_due(self.products, error, target) {
             return Ok(());
         }
         let (order, StoredHessian { entries, known, formed, .. }) = (self.order, &mut *self.stored);

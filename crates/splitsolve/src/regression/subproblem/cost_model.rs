@@ -62,7 +62,7 @@ impl Experience {
 
 /// The terms of the choice for one subproblem.
 #[derive(Debug, Default)]
-pub struct Economy {
+pub struct CostModel {
     /// Whether the last factor of the polish is cheap enough to precondition the products.
     pub preconditions: bool,
     /// The cost of the matrix, in products.
@@ -73,7 +73,7 @@ pub struct Economy {
     first_error: f64,
 }
 
-impl Economy {
+impl CostModel {
     /// For a matrix of this `order` whose corner is `known`, after a factor of order `face`.
     pub fn new(smooth: &dyn Smooth, past: &Experience, [order, known, face]: [usize; 3]) -> Self {
         let (costs, size, solve) = (smooth.costs(known), order as f64, (face * face) as f64);

@@ -4,7 +4,7 @@ use splitsolve_core::{Measures, Run, Status};
 
 use super::dual::Dual;
 use super::problem::{Problem, by_feature};
-use super::sparse::{Separable, WorkingSet};
+use super::{Separable, WorkingSet};
 use crate::Result;
 
 /// The share of the tolerance that a dual is solved to, so that the primal's own test then passes.
@@ -53,7 +53,7 @@ impl<'a> Solver<'a> {
             Some(dual) if alpha > 0.0 => self.start_from(dual, alpha, &penalty, run)?,
             // A classifier's path is nearly straight in the logarithm of alpha. On a quadratic loss,
             // the first Newton step would find the same point.
-            _ if last.is_nan() || self.problem.yardstick.quadratic => {}
+            _ if last.is_nan() || self.problem.optimality.quadratic => {}
             _ => {
                 self.primal.anticipate(&penalty, (alpha / last).log(last / earlier).clamp(0.0, 1.0))
             }

@@ -5,7 +5,7 @@ use splitsolve_linalg::vector::clip;
 
 use super::line_search::search;
 use super::subproblem::{Point, Subproblem, Workspace};
-use super::{Separable, Smooth, Value, Yardstick};
+use super::{Optimality, Separable, Smooth, Value};
 
 /// The range of the share of the error that one model is solved to. More exact is wasted on a model.
 const FORCING: (f64, f64) = (0.01, 0.3);
@@ -66,7 +66,7 @@ fn forcing(aim: &Aim<'_>, at: &Measures, last: Option<&Measures>) -> f64 {
 pub fn descend(
     smooth: &mut dyn Smooth,
     penalty: &Separable,
-    yardstick: &Yardstick,
+    optimality: &Optimality,
     workspace: &mut Workspace,
     point: &mut Point,
     aim: Aim<'_>,
@@ -76,7 +76,8 @@ pub fn descend(
         return Ok(());
     }
     if smooth.is_quadratic() {
-        let outcome = Subproblem::new(smooth, penalty, yardstick, workspace).solve(point, aim, run);
+        let outcome =
+            Subproblem::new(smooth, penalty, optimality, workspace).solve(point, aim, run);
         point.value = run.timed(|p| &mut p.checks, |_| smooth.move_to(&point.x));
         return outcome;
     }
@@ -88,7 +89,7 @@ pub fn descend(
     let (mut last, mut idle): (Option<Measures>, _) = (None, 0);
     for step in 0..aim.steps {
         let value = Value { slack: 0.0, ..point.value };
-        let at = yardstick.measure(penalty, &point.x, &point.gradient, value);
+        let at = optimality.measure(penalty, &point.x, &point.gradient, value);
         if step > 0 && aim.shortfall(&at) <= 1.0 {
             break;
         }
@@ -104,11 +105,11 @@ pub fn descend(
             workspace.hessian_changed();
         }
         let outcome =
-            Subproblem::new(smooth, penalty, yardstick, workspace).solve(&mut next, inner, run);
+            Subproblem::new(smooth, penalty, optimality, workspace).solve(&mut next, inner, run);
         let before = point.value.smooth + penalty.value(&point.x);
         // At a kink the loss's rounding is that of the predictions, however small the loss.
         let cancelled =
-            if smooth.has_kink() { 2.0 * f64::EPSILON * yardstick.null_loss } else { 0.0 };
+            if smooth.has_kink() { 2.0 * f64::EPSILON * optimality.null_loss } else { 0.0 };
         let noise = VALUE_NOISE * (point.value.exact + before.abs()) + cancelled;
         let length =
             run.timed(|p| &mut p.checks, |_| search(smooth, penalty, point, next.x, noise));

@@ -5,7 +5,7 @@ use splitsolve_linalg::vector::{axpy, count_nonzero, reduce};
 use splitsolve_linalg::{Dense, Result};
 
 use super::RowLoss;
-use crate::models::sparse::{Costs, Smooth, Value};
+use crate::regression::{Costs, Smooth, Value};
 
 /// The share by which the curvatures may change before the Hessian is formed again. Newton's
 /// method gains about a digit a step on one this old.

@@ -3,7 +3,7 @@
 use splitsolve_linalg::Matrix;
 
 use super::Loss;
-use super::sparse::{Separable, Term};
+use super::{Separable, Term};
 use crate::{Error, Result, validate};
 
 /// `minimise loss(Xw + b) + alpha (l1_ratio sparsity(w) + (1 - l1_ratio) |w|² / 2)`.
@@ -74,7 +74,7 @@ impl LinearModel {
         }
     }
 
-    pub(super) fn validate(&self, features: usize) -> Result<()> {
+    pub(crate) fn validate(&self, features: usize) -> Result<()> {
         self.loss.validate()?;
         validate::nonnegative("alpha", self.alpha)?;
         share("l1_ratio", self.l1_ratio)?;
@@ -116,13 +116,13 @@ impl LinearModel {
         Ok(())
     }
 
-    pub(super) fn bounds(&self, feature: usize) -> (f64, f64) {
+    pub(crate) fn bounds(&self, feature: usize) -> (f64, f64) {
         let at = |bounds: &[f64]| bounds[feature.min(bounds.len() - 1)];
         (at(&self.lower), at(&self.upper))
     }
 
     /// Whether the penalty and the constraints fall apart over features or disjoint groups.
-    pub(super) fn is_separable(&self, features: usize) -> bool {
+    pub(crate) fn is_separable(&self, features: usize) -> bool {
         let is_sign = |bound: &f64| *bound == 0.0 || bound.is_infinite();
         let only_signs = self.lower.iter().chain(&self.upper).all(is_sign);
         self.constraints.is_none()
@@ -139,7 +139,7 @@ impl LinearModel {
     }
 
     /// The factor that the penalty puts on a feature with this variance, for each power of `w`.
-    pub(super) fn feature_weights(&self, feature: usize, variance: f64) -> (f64, f64) {
+    pub(crate) fn feature_weights(&self, feature: usize, variance: f64) -> (f64, f64) {
         let weight = self.penalty_weights.as_ref().map_or(1.0, |weights| weights[feature]);
         let (l1, l2) = (weight * self.l1_ratio, weight * (1.0 - self.l1_ratio));
         if self.standardize && variance > 0.0 {
@@ -150,7 +150,7 @@ impl LinearModel {
     }
 
     /// The share of the sparsity norm that falls on single coefficients.
-    pub(super) fn entrywise_share(&self) -> f64 {
+    pub(crate) fn entrywise_share(&self) -> f64 {
         match self.sparsity {
             Sparsity::Entries => 1.0,
             Sparsity::Groups { within, .. } => within,
@@ -160,7 +160,7 @@ impl LinearModel {
 
     /// The penalty at `alpha = 1` on the features and then the column of ones, which is held at
     /// zero unless `fits_ones`. The model must be separable.
-    pub(super) fn penalty(&self, variances: &[f64], outputs: usize, fits_ones: bool) -> Separable {
+    pub(crate) fn penalty(&self, variances: &[f64], outputs: usize, fits_ones: bool) -> Separable {
         let (features, share) = (variances.len(), self.entrywise_share());
         let term = |(feature, &variance): (usize, &f64)| {
             let ((l1, l2), (lower, upper)) =
@@ -197,7 +197,7 @@ impl LinearModel {
     }
 
     /// The penalty in words.
-    pub(super) fn penalty_name(&self) -> String {
+    pub(crate) fn penalty_name(&self) -> String {
         let norm = match self.sparsity {
             _ if self.l1_ratio == 0.0 => return "ridge".into(),
             Sparsity::Entries => "L1",

@@ -93,7 +93,7 @@ impl Search {
         };
         let terms = [field(|t| t.l1), field(|t| t.l2), field(|t| t.lower), field(|t| t.upper)];
         let inverse = |&unit: &f64| if unit > 0.0 { 1.0 / unit } else { 0.0 };
-        let inverse_units: Vec<f64> = problem.yardstick.units.iter().map(inverse).collect();
+        let inverse_units: Vec<f64> = problem.optimality.units.iter().map(inverse).collect();
         let zeros = || vec![0.0; diagonal.len()];
         Self {
             shifts: diagonal.iter().zip(&terms[1]).map(|(d, l2)| l2 + RIDGE * d).collect(),
@@ -154,7 +154,7 @@ impl Search {
 
     /// Takes one step, and says whether there was one to take.
     fn step(&mut self, problem: &mut Subproblem<'_>, point: &mut Point) -> bool {
-        let face = Some(&mut *problem.face).filter(|_| problem.hessian.economy.preconditions);
+        let face = Some(&mut *problem.face).filter(|_| problem.hessian.cost_model.preconditions);
         let slope = self.aim(&point.x, face).unwrap_or_else(|| {
             self.curvature = f64::INFINITY;
             self.aim(&point.x, None).unwrap_or_else(|| dot(&self.descent, &self.step))

@@ -8,9 +8,9 @@ mod samples;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use moments::Moments;
-pub(super) use rows::RowLoss;
-pub(super) use samples::Samples;
+pub(crate) use moments::Moments;
+pub(crate) use rows::RowLoss;
+pub(crate) use samples::Samples;
 
 use crate::{Error, Result, validate};
 
@@ -65,7 +65,7 @@ impl Loss {
         }
     }
 
-    pub(super) fn validate(self) -> Result<()> {
+    pub(crate) fn validate(self) -> Result<()> {
         match self {
             Self::Huber { delta } => validate::positive("delta", delta),
             Self::Quantile { quantile } if !(quantile > 0.0 && quantile < 1.0) => {

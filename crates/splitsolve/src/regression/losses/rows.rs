@@ -6,7 +6,7 @@ use splitsolve_linalg::vector::dot;
 use super::Loss;
 use super::clipped::{Clipped, Kink};
 use super::logistic::{logistic, multinomial};
-use crate::models::sparse::Value;
+use crate::regression::Value;
 
 /// A class with less weight than this share starts as if it had this much.
 const RAREST_CLASS: f64 = 1e-12;

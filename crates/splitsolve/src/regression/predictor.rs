@@ -22,7 +22,7 @@ pub struct Predictor {
 
 impl Predictor {
     /// From each output's coefficients followed by its intercept.
-    pub(super) fn assemble(loss: Loss, x: &[f64], features: usize, classes: Vec<f64>) -> Self {
+    pub(crate) fn assemble(loss: Loss, x: &[f64], features: usize, classes: Vec<f64>) -> Self {
         let (coefficients, intercepts) = by_feature(x, features);
         Self { loss, coefficients, intercepts, classes }
     }

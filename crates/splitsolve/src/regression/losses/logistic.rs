@@ -4,7 +4,7 @@ use splitsolve_linalg::vector::{dot, larger, vectorized};
 
 use super::rows::BLOCK;
 use crate::functions::scalar::{decay, log_one_plus};
-use crate::models::sparse::Value;
+use crate::regression::Value;
 
 pub(super) fn logistic(
     predictions: &[f64],

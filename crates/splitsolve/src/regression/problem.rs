@@ -6,8 +6,8 @@ use splitsolve_linalg::vector::{dot, norm_inf};
 
 use super::data::Task;
 use super::losses::{Moments, RowLoss, Samples};
-use super::sparse::{Separable, Smooth, Start, Value, WorkingSet, Yardstick};
 use super::{Data, LinearModel, Loss};
+use super::{Optimality, Separable, Smooth, Start, Value, WorkingSet};
 use crate::{Error, Result, validate};
 
 /// A sum of squares below this has lost its digits to underflow.
@@ -68,7 +68,7 @@ pub struct Problem<'a> {
     pub design: Design<'a>,
     /// The penalty at `alpha = 1`.
     pub penalty: Separable,
-    pub yardstick: Yardstick,
+    pub optimality: Optimality,
     pub targets: &'a Targets,
     /// The loss, its value and its gradient at the constant predictions of the null model.
     loss: RowLoss<'a>,
@@ -113,7 +113,7 @@ impl<'a> Problem<'a> {
         };
         // With nothing to explain, any unit will do.
         let force = if force > 0.0 { force } else { f64::MIN_POSITIVE.sqrt() };
-        let yardstick = Yardstick {
+        let optimality = Optimality {
             squares: design.squares().to_vec(),
             units: design.squares().iter().map(|square| square.sqrt() * force.sqrt()).collect(),
             null_loss: value.exact,
@@ -134,7 +134,7 @@ impl<'a> Problem<'a> {
         Ok(Self {
             design,
             penalty,
-            yardstick,
+            optimality,
             targets,
             loss,
             constants,
@@ -170,7 +170,7 @@ impl<'a> Problem<'a> {
         let order = self.design.cols();
         // A pass reads an entry in the time that the Gram matrix takes for a dozen columns, and a
         // solve takes about three.
-        if !self.yardstick.quadratic || order > 36 * solves || order * order > self.design.stored()
+        if !self.optimality.quadratic || order > 36 * solves || order * order > self.design.stored()
         {
             return self.solver(None);
         }
@@ -201,7 +201,7 @@ impl<'a> Problem<'a> {
         let mut moved = is_warm;
         for (output, x) in x.chunks_mut(width).enumerate() {
             for (j, term) in self.penalty.terms[..features].iter().enumerate() {
-                x[j] = term.clip(if self.yardstick.squares[j] > 0.0 { x[j] } else { 0.0 });
+                x[j] = term.clip(if self.optimality.squares[j] > 0.0 { x[j] } else { 0.0 });
                 moved |= x[j] != 0.0;
             }
             x[features] = match x[features] {
@@ -212,7 +212,7 @@ impl<'a> Problem<'a> {
             };
         }
         let known = (!moved).then(|| (self.value, self.gradient.clone()));
-        WorkingSet::new(smooth, self.yardstick.clone(), Start { x, known })
+        WorkingSet::new(smooth, self.optimality.clone(), Start { x, known })
     }
 
     /// The user's intercept less the coefficient of the ones.

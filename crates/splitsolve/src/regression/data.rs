@@ -8,16 +8,16 @@ use crate::{Error, Result, validate};
 /// Features, targets and perhaps weights. All are borrowed.
 #[derive(Clone, Debug)]
 pub struct Data<'a> {
-    pub(super) x: Matrix<'a>,
-    pub(super) y: &'a [f64],
-    pub(super) weights: Option<&'a [f64]>,
-    pub(super) tasks: usize,
+    pub(crate) x: Matrix<'a>,
+    pub(crate) y: &'a [f64],
+    pub(crate) weights: Option<&'a [f64]>,
+    pub(crate) tasks: usize,
     /// What messages call the features and the targets.
-    pub(super) names: [&'static str; 2],
+    pub(crate) names: [&'static str; 2],
 }
 
 /// One minimisation: its loss, and its targets output after output.
-pub(super) struct Task {
+pub(crate) struct Task {
     pub loss: Loss,
     pub targets: Vec<f64>,
 }
@@ -46,7 +46,7 @@ impl<'a> Data<'a> {
     }
 
     /// Checks all but the entries of `x`, which the first pass over them does.
-    pub(super) fn validate(&self, loss: Loss) -> Result<()> {
+    pub(crate) fn validate(&self, loss: Loss) -> Result<()> {
         let ([x, y], rows) = (self.names, self.samples());
         if rows == 0 || self.tasks == 0 {
             return Err(Error::invalid(format!("{x} and {y} must hold at least one sample")));
@@ -66,7 +66,7 @@ impl<'a> Data<'a> {
     }
 
     /// The distinct labels in order, or none for regression.
-    pub(super) fn classes(&self, loss: Loss) -> Result<Vec<f64>> {
+    pub(crate) fn classes(&self, loss: Loss) -> Result<Vec<f64>> {
         /// More classes than this are a continuous target, and would take memory without end.
         const MOST_CLASSES: usize = 10_000;
         let mut classes = Vec::new();
@@ -95,7 +95,7 @@ impl<'a> Data<'a> {
     }
 
     /// The minimisations that a fit takes: one, unless each class is fitted against the rest.
-    pub(super) fn split(&self, loss: Loss, classes: &[f64]) -> impl Iterator<Item = Task> {
+    pub(crate) fn split(&self, loss: Loss, classes: &[f64]) -> impl Iterator<Item = Task> {
         let marks = |class: f64, other: f64| {
             self.y.iter().map(move |&label| if label == class { 1.0 } else { other })
         };
@@ -121,7 +121,7 @@ impl<'a> Data<'a> {
     }
 
     /// The number of predictions for each sample.
-    pub(super) fn outputs(&self, classes: &[f64]) -> usize {
+    pub(crate) fn outputs(&self, classes: &[f64]) -> usize {
         if classes.len() > 2 { classes.len() } else { self.tasks }
     }
 }

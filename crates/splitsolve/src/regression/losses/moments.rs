@@ -3,7 +3,7 @@
 use splitsolve_linalg::vector::dot;
 use splitsolve_linalg::{Dense, Layout, Result};
 
-use crate::models::sparse::{Costs, Smooth, Value};
+use crate::regression::{Costs, Smooth, Value};
 
 /// `null + slope'x + x'Gx / 2`, for each output.
 pub struct Moments {

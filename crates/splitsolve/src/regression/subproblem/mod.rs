@@ -2,7 +2,7 @@
 
 mod admm;
 mod conjugate;
-mod economy;
+mod cost_model;
 mod face;
 mod hessian;
 mod polish;
@@ -12,7 +12,7 @@ use splitsolve_core::{Halt, Measures, Residual, Run, Settings};
 use splitsolve_linalg::vector::dot;
 
 use super::newton::Aim;
-use super::{Separable, Smooth, Value, Yardstick};
+use super::{Optimality, Separable, Smooth, Value};
 use admm::{Admm, BRIEF_TURN, Rho};
 use face::Face;
 use hessian::{Hessian, StoredHessian};
@@ -103,7 +103,7 @@ impl Workspace {
 pub struct Subproblem<'a> {
     hessian: Hessian<'a>,
     penalty: &'a Separable,
-    yardstick: &'a Yardstick,
+    optimality: &'a Optimality,
     face: &'a mut Face,
     rho: &'a mut Rho,
     residuals: &'a mut Option<[Residual; 2]>,
@@ -115,19 +115,19 @@ impl<'a> Subproblem<'a> {
     pub fn new(
         smooth: &'a mut dyn Smooth,
         penalty: &'a Separable,
-        yardstick: &'a Yardstick,
+        optimality: &'a Optimality,
         workspace: &'a mut Workspace,
     ) -> Self {
         let Workspace { damping, hessian, face, rho, residuals } = workspace;
         let hessian = Hessian::new(
             smooth,
             hessian,
-            &yardstick.squares,
+            &optimality.squares,
             penalty.outputs,
             *damping,
             face.order(),
         );
-        Self { hessian, penalty, yardstick, face, rho, residuals, counts_gap: true }
+        Self { hessian, penalty, optimality, face, rho, residuals, counts_gap: true }
     }
 
     /// Improves `point`, which starts as the centre of the model.
@@ -149,7 +149,7 @@ impl<'a> Subproblem<'a> {
             && !self.penalty.has_groups()
             && self.hessian.order == point.x.len();
         if !polishes {
-            self.hessian.economy.forgo_polish();
+            self.hessian.cost_model.forgo_polish();
             run.timed(|p| &mut p.factorization, |_| self.hessian.prefer_wide());
         }
         self.counts_gap = aim.counts_gap;
@@ -157,7 +157,7 @@ impl<'a> Subproblem<'a> {
         // With the Hessian at hand, the last digits cost less than another pass over the data.
         let finish = aim
             .finish
-            .filter(|_| self.hessian.is_formed() && (polishes || self.yardstick.quadratic));
+            .filter(|_| self.hessian.is_formed() && (polishes || self.optimality.quadratic));
         let mut target = finish.unwrap_or(aim.error);
         if finish.is_none() && self.hessian.is_formed() && !aim.counts_gap {
             target *= SPARE_ACCURACY;
@@ -171,7 +171,7 @@ impl<'a> Subproblem<'a> {
             return Ok(());
         }
         let mut admm = Admm::new(self, point.clone(), run.settings);
-        for turn in 0..if self.yardstick.quadratic { TURNS } else { MODEL_TURNS } {
+        for turn in 0..if self.optimality.quadratic { TURNS } else { MODEL_TURNS } {
             let iterations = match self.hessian.is_formed() {
                 true => FIRST_TURN.0 << turn,
                 false if polishes && turn == 0 => BRIEF_TURN,
@@ -205,8 +205,8 @@ impl<'a> Subproblem<'a> {
     }
 
     fn measure(&self, point: &Point) -> Measures {
-        let measure = if self.counts_gap { Yardstick::measure } else { Yardstick::violation };
-        measure(self.yardstick, self.penalty, &point.x, &point.gradient, point.value)
+        let measure = if self.counts_gap { Optimality::measure } else { Optimality::violation };
+        measure(self.optimality, self.penalty, &point.x, &point.gradient, point.value)
     }
 
     /// The model plus the penalty.
@@ -234,7 +234,7 @@ impl<'a> Subproblem<'a> {
     /// The value where the model is `smooth`. A mere model can fall below zero, so the gap keeps
     /// the true loss, from an `earlier` value, as its scale.
     fn model_value(&self, earlier: Value, smooth: f64) -> Value {
-        let exact = if self.yardstick.quadratic { smooth.max(0.0) } else { earlier.exact };
+        let exact = if self.optimality.quadratic { smooth.max(0.0) } else { earlier.exact };
         Value { exact, smooth, slack: 0.0 }
     }
 }

@@ -4,22 +4,35 @@
 //! On those columns it takes Newton steps, one if the loss is quadratic. Each step is a
 //! `subproblem`: a quadratic plus the penalty, which ADMM solves and a polish finishes.
 //!
-//! Until a Hessian is worth forming (`subproblem::economy`), products with it may be good to only
+//! Until a Hessian is worth forming (`subproblem::cost_model`), products with it may be good to only
 //! four digits. Every gradient and every certificate comes from the data itself.
 //!
 //! Coefficients are stored output after output, each with one entry for each column.
 
 mod certificate;
 mod choice;
+pub(crate) mod data;
+pub(crate) mod dual;
+pub(crate) mod fit;
 mod line_search;
+mod linear;
+pub(crate) mod losses;
 mod newton;
+mod predictor;
+pub(crate) mod problem;
 mod progress;
 mod separable;
 mod smooth;
+pub(crate) mod solver;
 mod subproblem;
 mod working_set;
 
-pub(super) use certificate::Yardstick;
-pub(super) use separable::{Separable, Term};
-pub(super) use smooth::{Costs, Smooth, Value};
-pub(super) use working_set::{Start, WorkingSet};
+pub(crate) use certificate::Optimality;
+pub use data::Data;
+pub use fit::Fit;
+pub use linear::{LinearModel, Sparsity};
+pub use losses::Loss;
+pub use predictor::Predictor;
+pub(crate) use separable::{Separable, Term};
+pub(crate) use smooth::{Costs, Smooth, Value};
+pub(crate) use working_set::{Start, WorkingSet};

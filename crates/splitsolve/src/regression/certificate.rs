@@ -32,7 +32,7 @@ const SHARP_REACH: f64 = 100.0;
 
 /// The sizes that errors are judged against, which make the verdict independent of units.
 #[derive(Clone, Debug)]
-pub struct Yardstick {
+pub struct Optimality {
     /// Each column's weighted sum of squares.
     pub squares: Vec<f64>,
     /// The largest gradient that each column can have when all coefficients are zero.
@@ -44,7 +44,7 @@ pub struct Yardstick {
     pub tol: f64,
 }
 
-impl Yardstick {
+impl Optimality {
     pub fn restricted(&self, columns: &[usize]) -> Self {
         let pick = |values: &[f64]| columns.iter().map(|&j| values[j]).collect();
         Self { squares: pick(&self.squares), units: pick(&self.units), ..*self }
@@ -62,7 +62,7 @@ impl Yardstick {
         let is_dual = penalty.dual_unit.is_some();
         let explains =
             if is_dual { f64::MAX.sqrt() } else { (value.exact * self.null_loss).sqrt() };
-        let point = Examined { yardstick: self, penalty, x, gradient, explains };
+        let point = Examined { optimality: self, penalty, x, gradient, explains };
         let (totals, measures) = point.survey(value);
         let (shrink, objective, mut gap) = (totals.shrink, measures.objective, 0.0);
         point.for_each_single(|entry| gap += point.single_gap(entry, shrink));
@@ -90,7 +90,7 @@ impl Yardstick {
         Measures { gap, ..measures }
     }
 
-    /// [`Yardstick::measure`] without the gap: only the optimality conditions.
+    /// [`Optimality::measure`] without the gap: only the optimality conditions.
     pub fn violation(
         &self,
         penalty: &Separable,
@@ -98,7 +98,7 @@ impl Yardstick {
         gradient: &[f64],
         value: Value,
     ) -> Measures {
-        Examined { yardstick: self, penalty, x, gradient, explains: 0.0 }.survey(value).1
+        Examined { optimality: self, penalty, x, gradient, explains: 0.0 }.survey(value).1
     }
 }
 
@@ -113,7 +113,7 @@ struct Totals {
 }
 
 struct Examined<'a> {
-    yardstick: &'a Yardstick,
+    optimality: &'a Optimality,
     penalty: &'a Separable,
     x: &'a [f64],
     gradient: &'a [f64],
@@ -123,7 +123,7 @@ struct Examined<'a> {
 
 impl Examined<'_> {
     fn survey(&self, value: Value) -> (Totals, Measures) {
-        let cancelling = self.yardstick.null_loss;
+        let cancelling = self.optimality.null_loss;
         let mut totals = Totals { shrink: 1.0, cancelling, ..Default::default() };
         self.for_each_single(|entry| self.survey_single(entry, &mut totals));
         self.for_each_group(|group| self.survey_group(group, &mut totals));
@@ -133,7 +133,7 @@ impl Examined<'_> {
         };
         // NaN fails every comparison above, so it is looked for here.
         let broken = 0.0 * (objective + sum(self.gradient));
-        let dual = Residual::new(totals.violation + broken, norm_inf(&self.yardstick.units));
+        let dual = Residual::new(totals.violation + broken, norm_inf(&self.optimality.units));
         let measures = Measures::new(objective, Residual::new(0.0, 1.0), dual);
         let entrywise = totals.relative_violation;
         (totals, Measures { entrywise, ..measures })
@@ -142,7 +142,7 @@ impl Examined<'_> {
     /// Visits each coefficient outside a group, unless it plainly rests at zero and adds nothing.
     #[inline(always)]
     fn for_each_single(&self, mut visit: impl FnMut(Entry<'_>)) {
-        let Self { penalty, x, gradient, yardstick, .. } = *self;
+        let Self { penalty, x, gradient, optimality, .. } = *self;
         if penalty.has_groups() {
             return penalty.for_each_block(|block| {
                 if block.weight == 0.0 {
@@ -152,7 +152,7 @@ impl Examined<'_> {
         }
         let width = penalty.terms.len();
         for (x, gradient) in x.chunks(width).zip(gradient.chunks(width)) {
-            let columns = penalty.terms.iter().zip(&yardstick.units);
+            let columns = penalty.terms.iter().zip(&optimality.units);
             for ((term, &unit), (&x, &gradient)) in columns.zip(x.iter().zip(gradient)) {
                 if (x != 0.0) | (gradient.abs() > term.l1) {
                     visit(Entry { term, x, force: -gradient - term.l2 * x, unit });
@@ -184,7 +184,7 @@ impl Examined<'_> {
             term,
             x,
             force: -self.gradient[i] - term.l2 * x,
-            unit: self.yardstick.units[column],
+            unit: self.optimality.units[column],
         }
     }
 
