@@ -1,5 +1,6 @@
 //! Reading `P`: completing a triangle, and refusing what is asymmetric or indefinite.
 
+use splitsolve_linalg::equilibrate::scaled;
 use splitsolve_linalg::{Dense, Kkt, KktMethod, Layout, Matrix, Sparse, Stop, vector};
 
 use crate::{Error, Names, Result};
@@ -14,6 +15,10 @@ const INDEFINITENESS: f64 = 1e-4;
 /// Entries under this fraction of the largest count as rounding, whatever their diagonal.
 const NEGLIGIBLE: f64 = 1e-13;
 
+/// A row whose diagonal entry is not positive has no size of its own. It is a zero with rounding on
+/// it if all its entries are under this fraction of the largest, which is what CVXPY allows.
+const ZERO_ROW: f64 = 1e-10;
+
 /// A clearly negative eigenvalue surfaces in a few times the root of `1 / INDEFINITENESS` steps.
 const SEARCH_STEPS: usize = 400;
 
@@ -21,7 +26,12 @@ const SEARCH_STEPS: usize = 400;
 /// one triangle that it holds.
 pub(crate) fn symmetric(p: &Matrix<'_>) -> Result<Matrix<'static>> {
     let (above, below) = occupied_triangles(p);
-    if !(above || below) {
+    // A stored zero reserves its place for an update, so it needs its mirror too.
+    let is_diagonal = match p {
+        Matrix::Dense(_) => !(above || below),
+        Matrix::Sparse(p) => p.entries().all(|(row, col, _)| row == col),
+    };
+    if is_diagonal {
         return Ok(p.view().into_owned());
     }
     // Each entry is `weight (P[i, j] + P[j, i])`: the mean of both, or the one that is given.
@@ -55,6 +65,27 @@ pub(crate) fn symmetric(p: &Matrix<'_>) -> Result<Matrix<'static>> {
             Ok(Dense::new(order, order, Layout::RowMajor, values)?.into())
         }
         Matrix::Sparse(p) => Ok(merge_with_transpose(p, merge)?.into()),
+    }
+}
+
+/// The whole Hessian of the minimisation, with the rows that are only rounding set to zero. Scaling
+/// would otherwise make their negative curvature as large as any other.
+pub(crate) fn of_minimum(p: &Matrix<'_>, maximize: bool) -> Result<Matrix<'static>> {
+    let (p, sense) = (symmetric(p)?, if maximize { -1.0 } else { 1.0 });
+    let (mut kept, mut has_noise) = (p.diagonal(), false);
+    let floor = ZERO_ROW * vector::norm_inf(p.values());
+    for (lane, kept) in kept.iter_mut().enumerate() {
+        let size = if sense * *kept > 0.0 { 0.0 } else { vector::norm_inf(lane_values(&p, lane)) };
+        let is_noise = size > 0.0 && size <= floor;
+        (*kept, has_noise) = (f64::from(!is_noise), has_noise || is_noise);
+    }
+    Ok(if maximize || has_noise { scaled(p, sense, &kept, &kept) } else { p })
+}
+
+fn lane_values<'a>(p: &'a Matrix<'_>, lane: usize) -> &'a [f64] {
+    match p {
+        Matrix::Dense(p) => p.lane(lane),
+        Matrix::Sparse(p) => p.lane(lane).1,
     }
 }
 
@@ -117,11 +148,7 @@ pub(crate) fn negative_curvature(
     }
     // Diagonal dominance proves convexity in one pass, and most sparse Hessians have it.
     let dominant = |lane: usize| {
-        let values = match p {
-            Matrix::Dense(p) => p.lane(lane),
-            Matrix::Sparse(p) => p.lane(lane).1,
-        };
-        values.iter().map(|value| value.abs()).sum::<f64>()
+        lane_values(p, lane).iter().map(|value| value.abs()).sum::<f64>()
             <= (2.0 + INDEFINITENESS) * diagonal[lane] + floor
     };
     if (0..order).all(dominant) {

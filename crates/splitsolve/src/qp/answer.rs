@@ -108,7 +108,7 @@ fn unscale(strategy: &Strategy, outcome: &Outcome, bounds: &Bounds, solution: &m
             multipliers(&point.y, y, y_bounds);
         }
     }
-    vector::scale(1.0 / vector::norm_inf(certificate), certificate);
+    vector::scale(1.0 / vector::norm_inf(certificate).max(f64::MIN_POSITIVE), certificate);
 }
 
 fn describe(model: &Model, outcome: &Outcome, settings: &Settings, text: &mut String) {
@@ -120,7 +120,7 @@ fn describe(model: &Model, outcome: &Outcome, settings: &Settings, text: &mut St
     text.push_str("The objective is split from the bounds on z = (Ax, x). The x-step solves a linear system by ");
     text.extend([model.kkt.description(), ", the z-step clips to the bounds, and ", penalty, ". "]);
     match outcome.finisher {
-        Finisher::Inspection => text.push_str("The bounds conflict outright, so nothing ran."),
+        Finisher::Inspection => text.push_str("The bounds settle the problem outright."),
         Finisher::Admm => text.push_str("ADMM finished the run."),
         Finisher::Polish => {
             _ = write!(

@@ -16,7 +16,7 @@ pub(super) fn checked_bounds(problem: &Qp<'_>) -> Result<Bounds> {
     problem.validate()?;
     let given = [&problem.l, &problem.u, &problem.lb, &problem.ub].map(|side| side.as_deref());
     let mut bounds = Bounds::free(problem.rows(), problem.q.len());
-    bounds.check(given, problem.names.as_deref())?;
+    bounds.check(given, problem)?;
     bounds.set(given);
     Ok(bounds)
 }
@@ -33,12 +33,11 @@ pub(super) fn matrices(
         )));
     }
     let zeros = |rows| Matrix::from(Sparse::zeros(rows, n, Layout::RowMajor));
-    let mut p =
-        problem.p.as_ref().map_or_else(|| Ok(zeros(n)), |p| hessian::symmetric(&well_stored(p)))?;
-    if problem.maximize {
-        let ones = vec![1.0; n];
-        p = splitsolve_linalg::equilibrate::scaled(p, -1.0, &ones, &ones);
-    }
+    let p = match &problem.p {
+        Some(p) => hessian::of_minimum(&well_stored(p), problem.maximize)?,
+        None => zeros(n),
+    };
+    let fold = fold || n == 0;
     let (rows, a) = match &problem.a {
         Some(a) => Rows::split(&well_stored(a), fold)?,
         None => Rows::split(&zeros(0), fold)?,

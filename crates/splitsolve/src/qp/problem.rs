@@ -35,6 +35,10 @@ pub struct Qp<'a> {
     pub names: Option<Arc<Names>>,
     /// How to solve the linear systems. `None` chooses by their structure.
     pub method: Option<KktMethod>,
+    /// Whether a lower bound above its upper one makes the problem infeasible, as in a file or a
+    /// modelling layer. Otherwise it is refused as a mistake.
+    #[serde(default)]
+    pub allow_crossed_bounds: bool,
 }
 
 impl<'a> Qp<'a> {
@@ -52,6 +56,7 @@ impl<'a> Qp<'a> {
             maximize: false,
             names: None,
             method: None,
+            allow_crossed_bounds: false,
         }
     }
 
@@ -80,7 +85,7 @@ impl<'a> Qp<'a> {
         QpSolver::solve_once(self, settings)
     }
 
-    /// Checks the shapes, that the data is finite, and that no bounds cross.
+    /// Checks the shapes, that the data is finite, and that no bounds cross unless they may.
     pub fn check(&self) -> Result<()> {
         super::prepare::checked_bounds(self).map(drop)
     }
@@ -89,8 +94,21 @@ impl<'a> Qp<'a> {
     pub fn into_owned(self) -> Qp<'static> {
         let [l, u, lb, ub] = [self.l, self.u, self.lb, self.ub].map(|v| v.map(Storage::into_owned));
         let [p, a] = [self.p, self.a].map(|matrix| matrix.map(Matrix::into_owned));
-        let Self { q, constant, maximize, names, method, .. } = self;
-        Qp { p, q: q.into_owned(), a, l, u, lb, ub, constant, maximize, names, method }
+        let Self { q, constant, maximize, names, method, allow_crossed_bounds, .. } = self;
+        Qp {
+            p,
+            q: q.into_owned(),
+            a,
+            l,
+            u,
+            lb,
+            ub,
+            constant,
+            maximize,
+            names,
+            method,
+            allow_crossed_bounds,
+        }
     }
 
     /// The number of rows of `A`.
@@ -101,9 +119,6 @@ impl<'a> Qp<'a> {
     /// Checks the shapes, and that the matrices, `q` and the constant are finite.
     pub(crate) fn validate(&self) -> Result<()> {
         let n = self.q.len();
-        if n == 0 {
-            return Err(Error::invalid("q is empty, but a problem needs at least one variable"));
-        }
         for (name, matrix, rows) in [("P", &self.p, n), ("A", &self.a, self.rows())] {
             let Some(matrix) = matrix else { continue };
             if (matrix.rows(), matrix.cols()) != (rows, n) {

@@ -7,8 +7,9 @@ use std::cell::OnceCell;
 
 use splitsolve_linalg::{Dense, Layout, Matrix, Sparse};
 
+use super::Qp;
 use crate::program::INFINITE_BOUND;
-use crate::{Error, Names, Result, validate};
+use crate::{Error, Result, validate};
 
 /// Bounds that cross by less than this fraction of their size differ only by rounding.
 const ROUNDING: f64 = 1e-12;
@@ -37,7 +38,8 @@ impl Bounds {
     }
 
     /// Checks new bounds against each other and against those that they leave in place.
-    pub(super) fn check(&self, [l, u, lb, ub]: NewBounds<'_>, names: Option<&Names>) -> Result<()> {
+    pub(super) fn check(&self, [l, u, lb, ub]: NewBounds<'_>, problem: &Qp<'_>) -> Result<()> {
+        let names = problem.names.as_deref();
         let (lower, upper) = (self.lower.split_at(self.rows), self.upper.split_at(self.rows));
         let sides = [
             (["l", "u", "row"], [l, u], [lower.0, upper.0], names.map(|n| &n.constraints)),
@@ -52,9 +54,7 @@ impl Bounds {
             validate::length(low_name, lower, old[0].len(), reason)?;
             validate::length(high_name, upper, old[0].len(), reason)?;
             let wrong = |(&l, &u): (&f64, &f64)| {
-                !(l <= u || l - u <= ROUNDING * l.abs())
-                    || l >= INFINITE_BOUND
-                    || u <= -INFINITE_BOUND
+                admits_nothing(l, u) && (!problem.allow_crossed_bounds || l.is_nan() || u.is_nan())
             };
             if let Some(at) = lower.iter().zip(upper).position(wrong) {
                 let name = names.and_then(|names| names.get_index(at));
@@ -87,6 +87,12 @@ impl Bounds {
         }
         self.on_variables |= lb.is_some() || ub.is_some();
     }
+}
+
+/// Whether no value lies between `l` and `u`, even up to rounding.
+#[inline]
+fn admits_nothing(l: f64, u: f64) -> bool {
+    !(l <= u || l - u <= ROUNDING * l.abs()) || l >= INFINITE_BOUND || u <= -INFINITE_BOUND
 }
 
 /// A row of the user's with at most one entry.
@@ -138,12 +144,12 @@ impl Rows {
         let matrix = match a {
             Matrix::Dense(_) => {
                 let (a, mut values) = (a.to_dense(Layout::RowMajor), Vec::with_capacity(m * n));
-                for (row, entries) in a.values().chunks_exact(n).enumerate() {
+                for (row, entries) in (0..m).map(|row| (row, a.lane(row))) {
                     if sort(row, &mut entries.iter().copied().enumerate().filter(|e| e.1 != 0.0)) {
                         values.extend_from_slice(entries);
                     }
                 }
-                Dense::new(values.len() / n, n, Layout::RowMajor, values)?.into()
+                Dense::new(general.len(), n, Layout::RowMajor, values)?.into()
             }
             Matrix::Sparse(_) => {
                 let (a, count) = (a.to_sparse(Layout::RowMajor), a.values().len());
@@ -182,7 +188,9 @@ impl Rows {
             *sources = [Source { at: first_variable + j, coefficient: 1.0 }; 2];
             self.bound_weights[j] = f64::from(lower[j].is_finite() || upper[j].is_finite());
         }
-        let mut conflict = None;
+        let crossed =
+            bounds.lower.iter().zip(&bounds.upper).position(|(&l, &u)| admits_nothing(l, u));
+        let mut conflict = crossed.map(|at| [(at, -1.0), (at, 1.0)]);
         // Computed data leaves bounds such as `0 <= -1e-17`, which are no contradiction.
         let largest = OnceCell::new();
         let noise = || NOISE * largest.get_or_init(|| bounds.largest()).min(1.0);
@@ -245,7 +253,10 @@ impl Rows {
         general.iter_mut().zip(&self.general).for_each(|(out, &row)| *out = y[row]);
         boxed.fill(0.0);
         boxed[..y.len() - rows].copy_from_slice(&y[rows..]);
-        self.singles.iter().for_each(|s| boxed[s.variable] += s.coefficient * y[s.row]);
+        self.singles
+            .iter()
+            .filter(|s| s.coefficient != 0.0)
+            .for_each(|s| boxed[s.variable] += s.coefficient * y[s.row]);
     }
 
     /// Writes the point nearest to `Ax` within the bounds, given the general rows' products.
@@ -257,7 +268,9 @@ impl Rows {
         z: &mut [f64],
     ) {
         self.general.iter().zip(general).for_each(|(&row, value)| z[row] = value);
-        self.singles.iter().for_each(|s| z[s.row] = s.coefficient * x[s.variable]);
+        for s in &self.singles {
+            z[s.row] = x.get(s.variable).map_or(0.0, |x| s.coefficient * x);
+        }
         splitsolve_linalg::vector::clip_each(z, &bounds.lower, &bounds.upper);
     }
 }

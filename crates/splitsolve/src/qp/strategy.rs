@@ -1,6 +1,8 @@
 //! The order of methods in a solve: ADMM, the polish if that is cheaper, and what follows a failure.
 
-use splitsolve_core::{Driver, Fault, Goal, Halt, Measures, Penalty, Run, Settings, Status};
+use splitsolve_core::{
+    Driver, Fault, Goal, Halt, Measures, Penalty, Residual, Run, Settings, Status,
+};
 use splitsolve_linalg::KktMethod;
 use splitsolve_linalg::vector::clip;
 
@@ -87,6 +89,11 @@ impl Strategy {
     pub(super) fn solve(&mut self, run: &mut Run<'_>) -> Result<Outcome, Fault> {
         if self.qp.model.conflict.is_some() {
             return Ok(Outcome::early(Status::PrimalInfeasible));
+        }
+        if self.qp.model.q.is_empty() {
+            let zero = Residual::new(0.0, 1.0);
+            let measures = Measures::new(self.qp.model.cost.constant, zero, zero);
+            return Ok(Outcome { measures, ..Outcome::early(Status::Solved) });
         }
         let outcome = self.attempt(run, Goal::of(run))?;
         match (outcome.status, outcome.finisher) {

@@ -35,7 +35,7 @@ impl QpSolver {
     /// and the symbolic analysis.
     pub fn update(&mut self, update: &QpUpdate<'_>) -> Result<()> {
         let bounds = [update.l, update.u, update.lb, update.ub];
-        self.bounds.check(bounds, self.problem.names.as_deref())?;
+        self.bounds.check(bounds, &self.problem)?;
         if let Some(q) = update.q {
             validate::vector("q", q, self.q.len(), "one for each variable")?;
         }

@@ -95,3 +95,17 @@ fn memory_stays_within_twice_the_factor_plus_the_data() {
     let peak = BYTES.get().1 as f64;
     assert!(peak <= 2.0 * (factor + data), "{peak} bytes for a factor of {factor}");
 }
+
+#[test]
+fn crossed_bounds_are_refused_or_infeasible_as_asked() {
+    let settings = Settings::default();
+    let on_a_variable = Qp::new(vec![1.0, 1.0]).bounds(vec![0.0, 2.0], vec![1.0, 1.0]);
+    let on_a_row = Qp::new(vec![1.0, 1.0]).constraints([[1.0, 2.0]], vec![2.0], vec![1.0]);
+    let at_infinity = Qp::new(vec![1.0]).bounds(vec![f64::INFINITY], vec![f64::INFINITY]);
+    for problem in [on_a_variable, on_a_row, at_infinity] {
+        assert!(problem.solve(&settings).is_err());
+        let solution = Qp { allow_crossed_bounds: true, ..problem }.solve(&settings).unwrap();
+        assert_eq!(solution.status, Status::PrimalInfeasible);
+        assert!(solution.certificate.iter().all(|&y| y == 0.0));
+    }
+}
