@@ -22,7 +22,7 @@ const FREE_EXPANSION_BYTES: u64 = 1 << 30;
 const MAX_EXPANSION_RATIO: u64 = 100;
 /// A file that expands past this many times its size is measured before any more of it is parsed,
 /// which refuses a bomb in the time of unpacking it, and with no memory spent on its content.
-const SUSPECT_RATIO: u64 = 10;
+const MEASURED_RATIO: u64 = 10;
 /// The most that the format can expand, so a small file never reaches the limit.
 const GREATEST_RATIO: u64 = 1032;
 /// Bytes between questions to the interrupt hook: some tens of milliseconds of parsing.
@@ -63,7 +63,7 @@ impl<'a> Source<'a> {
             let text =
                 DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
             let could_exceed = size.saturating_mul(GREATEST_RATIO) > byte_limit;
-            let measure_after = (gzipped && could_exceed).then(|| SUSPECT_RATIO * size);
+            let measure_after = (gzipped && could_exceed).then(|| MEASURED_RATIO * size);
             let content = Box::new(text);
             Ok(Self { path, content, interrupt, bytes_read: 0, byte_limit, measure_after })
         };
@@ -157,6 +157,11 @@ impl Lines<'_> {
     /// An error at the line last returned.
     pub(crate) fn error(&self, message: impl Display) -> Error {
         Error::format(self.path, (self.number > 0).then_some(self.number), message)
+    }
+
+    /// An error at an earlier line, or with `None` of the file as a whole.
+    pub(crate) fn error_at(&self, line: Option<u64>, message: impl Display) -> Error {
+        Error::format(self.path, line, message)
     }
 
     /// An error of the file as a whole.

@@ -29,6 +29,14 @@ fn sdpa_loses_no_number() {
 }
 
 #[test]
+fn sdpa_constraints_in_the_form_of_comments_are_refused() {
+    for (section, cause) in [("*INTEGER", "integer"), ("*RANK1", "rank")] {
+        let outcome = formats::read(file(".dat-s", format!("{SDPA}{section}\n*1\n")).path());
+        assert_refused(outcome, &["line 10", cause]);
+    }
+}
+
+#[test]
 fn a_size_that_the_file_does_not_fill_is_refused() {
     for (suffix, text) in [
         (".dat-s", SDPA.replace("{2,", "{9999,")),

@@ -6,7 +6,7 @@ use splitsolve::formats::table::{self, Options, Purpose};
 use crate::{by_rows, cones, file, gzip, mps, tables};
 
 const ROUNDS: u64 = 4000;
-const SPLINTERS: [&str; 27] = [
+const FRAGMENTS: [&str; 27] = [
     "\n",
     "\r",
     "\r\n",
@@ -45,7 +45,7 @@ fn mutate(text: &str, seed: u64) -> Vec<u8> {
             0 => Vec::new(),
             1 => vec![random.u8(..)],
             2 => bytes[random.usize(..=start)..end].to_vec(),
-            _ => SPLINTERS[random.usize(..SPLINTERS.len())].into(),
+            _ => FRAGMENTS[random.usize(..FRAGMENTS.len())].into(),
         };
         bytes.splice(start..if random.bool() { start } else { end }, insert);
     }

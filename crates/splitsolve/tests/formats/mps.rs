@@ -82,7 +82,18 @@ fn dialects_read_alike() {
         MODEL.replace("QUADOBJ", "QMATRIX\n y x 2"),
         MODEL.replace("QUADOBJ", "QSECTION cost"),
         MODEL.replace("QUADOBJ", "ENDATA\nNAME again\nQUADOBJ"),
-        MODEL.replace("mix       3", "mix       1\n x cap 0\n y mix 2"),
+        MODEL.replace("mix       3", "mix       3\n x cap 0"),
+        MODEL.replace("    x         need      1 ", "    x").replace("RHS", " x need 1\nRHS *note"),
+        MODEL.replace(" x  ", " $x ").replace(" y", " *y"),
+        MODEL.replace(" x  ", " *  ").replace("cap", "$ca"),
+        MODEL.replace("COLUMNS", "COLUMNS\n  * x is first\n  *note\n$ step 2"),
+        MODEL.replace("FR bnd       y", "FR bnd y\n MI bnd y\n UP bnd x 8"),
+        MODEL
+            .replace("N  cost", "N  cost 2 1 0 0")
+            .replace(" N  spare\n", "")
+            .replace("spare     9", ""),
+        MODEL.replace("x         y         2", "x y 2\n y x 0"),
+        MODEL.replace("ROWS\n", "OBJNAME $c\nROWS\n N  first\n").replace("cost", "$c  "),
         MODEL.replace("FR bnd       y", "MI one y\n UP two y 1e30"),
         MODEL.replace("RANGES", " other cap 99 spare 1\nRANGES"),
         MODEL.replace("ROWS\n", "OBJNAME\n cost\nROWS\n N  first\n"),
@@ -110,13 +121,71 @@ fn ranges_follow_the_type_of_row() {
 }
 
 #[test]
-fn only_a_negative_upper_bound_frees_the_default_lower_one() {
-    let cases = [("x -1", -INF), ("x 0", 0.0), ("x -1\n LO bnd x -3", -3.0)];
-    for (bound, lower) in cases {
-        assert_eq!(
-            edited("x         8\n FR", &format!("{bound}\n FR")).unwrap().lb.unwrap()[0],
-            lower
-        );
+fn bounds_are_passed_on_even_if_they_cross() {
+    let cases = [
+        ("x 0", 0.0, 0.0),
+        ("x -1\n MI bnd x", -INF, -1.0),
+        ("x -1\n LO bnd x -3", -3.0, -1.0),
+        ("x 1\n LO bnd x 2", 2.0, 1.0),
+    ];
+    for (bounds, lower, upper) in cases {
+        let qp = edited("x         8\n FR", &format!("{bounds}\n FR")).unwrap();
+        assert_eq!((qp.lb.unwrap()[0], qp.ub.unwrap()[0]), (lower, upper), "{bounds}");
+    }
+}
+
+#[test]
+fn a_variable_may_first_appear_in_bounds_or_the_quadratic_section() {
+    let added = " UP bnd $z 7\n FR bnd free\nQUADOBJ\n $z $z 3\n y $w 1\n v v 5";
+    let qp = edited("QUADOBJ", added).unwrap();
+    let [p, q, _, _, _, lb, ub, _] = numbers(&qp);
+    assert!(qp.names.unwrap().variables.iter().eq(["x", "y", "$z", "free", "$w", "v"]));
+    assert_eq!(q[2..], [0.0; 4]);
+    assert_eq!((&lb[2..], &ub[2..]), (&[0.0, -INF, 0.0, 0.0][..], &[7.0, INF, INF, INF][..]));
+    let at = |row: usize, col: usize| p[6 * row + col];
+    assert_eq!([at(2, 2), at(1, 4), at(4, 1), at(5, 5)], [3.0, 1.0, 1.0, 5.0]);
+    assert_refused(edited("UP bnd       x", "UP bnd"), &["line 19", "not declared"]);
+}
+
+#[test]
+fn what_readers_disagree_on_is_refused_at_its_line() {
+    let cases: [(&str, &str, &[&str]); 13] = [
+        ("RHS", " y cap 1\nRHS", &["line 13", "\"y\" in row \"cap\"", "twice"]),
+        ("RHS", " x cost 1\nRHS", &["line 13", "\"x\" in row \"cost\"", "twice"]),
+        ("RANGES", " rhs cap 9\nRANGES", &["line 16", "right-hand side", "10 on line 14"]),
+        ("BOUNDS", " rng cap 9\nBOUNDS", &["line 18", "range of row \"cap\""]),
+        ("QUADOBJ", " UP bnd x 1\nQUADOBJ", &["line 21", "upper bound of \"x\"", "line 19"]),
+        ("QUADOBJ", " LO bnd y 1\nQUADOBJ", &["line 21", "lower bound of \"y\"", "line 20"]),
+        ("x         8\n FR", "x -1\n FR", &["line 19", "negative upper bound"]),
+        ("ENDATA", " y y 10\nENDATA", &["line 25", "(\"y\", \"y\") is given twice"]),
+        ("ENDATA", " y x 2\nENDATA", &["line 25", "QMATRIX"]),
+        ("RHS", "$z cap 1\nRHS", &["line 13", "a record or a comment"]),
+        ("N  cost", "N  cost 2 1 0 0", &["line 7", "\"spare\" is a second objective"]),
+        ("N  spare", "N  spare 2 1 0 0", &["line 7", "\"spare\" is a second objective"]),
+        ("N  cost", "N  cost 0 -1 0 0", &["line 3", "weight"]),
+    ];
+    for (from, to, fragments) in cases {
+        assert_refused(edited(from, to), fragments);
+    }
+}
+
+#[test]
+fn a_name_that_starts_like_a_comment_hides_no_fault() {
+    let cases = [
+        ("COLUMNS", "COLUMNS\n m 'MARKER' 'INTORG'\n @z cap 1\n m 'MARKER' 'INTEND'", "is integer"),
+        ("COLUMNS", "COLUMNS\n @m 'MARKER' 'INTORG'", "is integer"),
+        ("QUADOBJ", " BV bnd @z\nQUADOBJ", "is integer"),
+        ("ENDATA", "QCMATRIX cap\n @z @z 1\nENDATA", "quadratic constraints"),
+        ("QUADOBJ", "QCMATRIX @row", "quadratic constraints"),
+        ("QUADOBJ", "QSECTION @row", "quadratic constraints"),
+        ("ENDATA", "SOS\n @z:1\nENDATA", "special ordered sets"),
+        ("RHS", " @z max 1\nRHS", "\"max\" is not declared"),
+        ("RANGES", " @set cap 1,5\nRANGES", "not a number"),
+    ];
+    for (from, to, cause) in cases {
+        for mark in ["$", "*"] {
+            assert_refused(edited(from, &to.replace('@', mark)), &[cause]);
+        }
     }
 }
 
@@ -135,7 +204,7 @@ fn refusals_name_the_line_and_the_cause() {
         ("UP bnd", "SC bnd", &["line 19", "semi-continuous"]),
         ("QUADOBJ", "QCMATRIX cap", &["line 22", "quadratic constraints"]),
         ("QUADOBJ", "SOS", &["line 22", "special ordered sets"]),
-        ("QUADOBJ", "QMATRIX", &["not symmetric", "\"x\"", "\"y\""]),
+        ("QUADOBJ", "QMATRIX", &["line 23", "not symmetric", "\"x\"", "\"y\""]),
         ("RANGES", "RANGERS", &["line 16", "RANGERS"]),
         ("mix       3", "max       3", &["line 12", "\"max\" is not declared"]),
         ("mix       3", "mix       3,5", &["line 12", "\"3,5\" is not a number"]),

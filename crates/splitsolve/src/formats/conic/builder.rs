@@ -7,7 +7,7 @@ use crate::conic::{Cone, Conic};
 use crate::{Layout, Sparse};
 
 /// Rows and variables that any file may declare, whatever it goes on to list.
-const UNQUESTIONED_SIZE: usize = 1_000_000;
+const UNCHECKED_SIZE: usize = 1_000_000;
 /// A real problem has a coefficient for nearly each row and variable, so this leaves it ample room.
 const EXTENT_PER_COEFFICIENT: usize = 16;
 
@@ -70,7 +70,7 @@ impl Builder {
         let side = |cone: &Cone| if let Cone::Psd(order) = cone { *order } else { cone.rows() };
         let extent = scalars + self.cones.iter().map(side).sum::<usize>();
         let Self { rows, variables, coefficients, .. } = *self;
-        if rows + variables > UNQUESTIONED_SIZE && extent > EXTENT_PER_COEFFICIENT * coefficients {
+        if rows + variables > UNCHECKED_SIZE && extent > EXTENT_PER_COEFFICIENT * coefficients {
             return Err(format!(
                 "its declared size, {rows} by {variables}, is past the limit for the number of \
                  coefficients that it lists, {coefficients}"

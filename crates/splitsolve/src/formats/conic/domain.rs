@@ -56,7 +56,7 @@ impl Domain {
             }
             _ => {
                 let (weights, is_dual) = look_up(name, tables)?;
-                add_tower(&weights, len, builder)?;
+                add_power_chain(&weights, len, builder)?;
                 (Kind::Power { weights, is_dual }, None)
             }
         };
@@ -125,7 +125,7 @@ fn ends_in_power_cone(weights: &[f64], len: usize) -> bool {
 
 /// A weighted geometric mean that bounds a norm, as cones of three entries: each takes one more
 /// entry into the mean, and hands the mean so far to the next in a new variable.
-fn add_tower(weights: &[f64], len: usize, builder: &mut Builder) -> Parsed<()> {
+fn add_power_chain(weights: &[f64], len: usize, builder: &mut Builder) -> Parsed<()> {
     if len < weights.len() {
         return Err(format!(
             "a power cone with {} weights cannot have {len} entries",

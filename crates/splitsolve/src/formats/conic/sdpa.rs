@@ -55,8 +55,12 @@ impl Reader {
     /// Reads a line. What follows the numbers that a part needs is a comment, but after the costs or
     /// an entry a further number means that something is amiss.
     fn read(&mut self, line: &str) -> Parsed<()> {
+        // SCIP-SDP writes its nonconvex constraints in the form of comments.
         if line.starts_with("*INTEGER") {
             return Err("integer variables are not supported".into());
+        }
+        if line.starts_with("*RANK1") {
+            return Err("rank constraints are not supported".into());
         }
         if line.is_empty() || line.starts_with(['"', '*']) {
             return Ok(());

@@ -5,6 +5,14 @@ use std::ops::{Deref, Range};
 /// The columns of the fixed layout's six fields, from zero.
 const FIXED_FIELDS: [Range<usize>; 6] = [1..3, 4..12, 14..22, 24..36, 39..47, 49..61];
 
+/// What a comment starts with. So may a name.
+pub(super) const COMMENT_MARKS: [char; 2] = ['$', '*'];
+
+/// Whether a word is nothing but the start of a comment, as `*` or `$$$`.
+pub(super) fn is_only_marks(word: &str) -> bool {
+    word.trim_start_matches(COMMENT_MARKS).is_empty()
+}
+
 /// The fields of a line that are not blank. No record has six, so the sixth is the last kept.
 #[derive(Default)]
 pub(super) struct Fields<'a> {
@@ -46,7 +54,8 @@ impl<'a> Fields<'a> {
     /// The fields before a trailing comment. That starts with `$` or `*`, at field `first` or
     /// later; but so may a name, which `is_name` recognises.
     pub(super) fn uncommented(&self, first: usize, is_name: impl Fn(&str) -> bool) -> &[&'a str] {
-        let opens_comment = |at: &usize| self[*at].starts_with(['$', '*']) && !is_name(self[*at]);
+        let opens_comment =
+            |at: &usize| self[*at].starts_with(COMMENT_MARKS) && !is_name(self[*at]);
         &self[..(first..self.len).find(opens_comment).unwrap_or(self.len)]
     }
 }

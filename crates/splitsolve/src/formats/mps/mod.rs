@@ -1,11 +1,13 @@
 //! MPS and QPS, free and fixed. `docs/formats.md` states the reading of each dialect.
 
+mod assembly;
+mod entries;
 mod fields;
 mod model;
 mod sets;
 
-use fields::Fields;
-use model::{Model, Triangles};
+use fields::{COMMENT_MARKS, Fields, is_only_marks};
+use model::{Model, NewVariable, Triangles};
 
 use super::source::{Lines, quoted};
 use crate::Result;
@@ -42,10 +44,11 @@ struct Parser {
 pub(super) fn parse(lines: &mut Lines<'_>) -> Result<Qp<'static>> {
     let mut parser = Parser { model: Model::default(), section: Section::Start, fixed: false };
     while let Some(line) = lines.next_line()? {
+        parser.model.line += 1;
         parser.read_line(&line).map_err(|message| lines.error(message))?;
     }
     match parser.section {
-        Section::End => parser.model.into_qp().map_err(|message| lines.file_error(message)),
+        Section::End => parser.model.into_qp().map_err(|(line, why)| lines.error_at(line, why)),
         Section::Start => Err(lines.file_error("the file is empty")),
         _ => Err(lines.error("the file ends without ENDATA, so it may have been cut short")),
     }
@@ -57,23 +60,62 @@ impl Parser {
         if let ("*SENSE:Maximize", Section::Start) = (line, self.section) {
             return self.model.set_sense(&Fields::free("MAX"));
         }
-        if line.is_empty() || line.starts_with(['*', '$']) || self.read_header(line)? {
+        if line.is_empty() || self.is_comment(line)? || self.read_header(line)? {
             return Ok(());
         }
-        // A line is read in the layout that the file has shown so far, or else in the other.
+        // A name that the wrong layout cuts in two looks new, so both layouts try known names first.
+        self.read_in_either_layout(line, NewVariable::Refuse).or_else(|why| match self.section {
+            Section::Bounds | Section::Quadratic => {
+                self.read_in_either_layout(line, NewVariable::Declare)
+            }
+            _ => Err(why),
+        })
+    }
+
+    /// Reads a record in the layout that the file has shown so far, or else in the other.
+    fn read_in_either_layout(&mut self, line: &str, new: NewVariable) -> Parsed {
         let in_fixed = |parser: &mut Self| {
-            Fields::fixed(line).is_some_and(|fields| parser.read_record(&fields).is_ok())
+            Fields::fixed(line).is_some_and(|fields| parser.read_record(&fields, new).is_ok())
         };
         if self.fixed && in_fixed(self) {
             return Ok(());
         }
-        let Err(message) = self.read_record(&Fields::free(line)) else { return Ok(()) };
-        if in_fixed(self) {
-            self.fixed = true;
-        } else if !line.trim_start().starts_with(['*', '$']) {
+        let Err(message) = self.read_record(&Fields::free(line), new) else { return Ok(()) };
+        if !in_fixed(self) {
             return Err(message);
         }
+        self.fixed = true;
         Ok(())
+    }
+
+    /// Only `*` in the first column starts a comment for every reader. Anywhere else, and with `$`,
+    /// the line may be a record whose first name starts so.
+    fn is_comment(&self, line: &str) -> Parsed<bool> {
+        if line.starts_with('*') || !line.trim_ascii_start().starts_with(COMMENT_MARKS) {
+            return Ok(line.starts_with('*'));
+        }
+        let (free, indented) = (Fields::free(line), !line.starts_with('$'));
+        let is_record = match self.section {
+            Section::ObjectiveName => indented && free.len() == 1 && !is_only_marks(free[0]),
+            Section::Unsupported(_) if indented => true,
+            Section::Columns
+            | Section::Rhs
+            | Section::Ranges
+            | Section::Quadratic
+            | Section::Unsupported(_) => {
+                let mut layouts = std::iter::once(free).chain(Fields::fixed(line));
+                layouts.any(|fields| self.model.resembles_record(&fields))
+            }
+            _ => false,
+        };
+        if is_record && !indented {
+            return Err(
+                "readers differ on whether this line is a record or a comment: indent it, \
+                        or start it with *"
+                    .into(),
+            );
+        }
+        Ok(!is_record)
     }
 
     /// Starts a section if `line` is a header. The free layout need not indent its records, so
@@ -81,8 +123,7 @@ impl Parser {
     fn read_header(&mut self, line: &str) -> Parsed<bool> {
         let text = line.trim_ascii_start();
         let (word, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
-        let rest = Some(rest.trim_ascii_start()).filter(|rest| !rest.starts_with('$'));
-        let rest = rest.unwrap_or_default();
+        let rest = self.header_argument(word, rest.trim_ascii_start());
         let indented = text.len() < line.len();
         if indented && !rest.is_empty() && self.section != Section::Start {
             return Ok(false);
@@ -92,6 +133,7 @@ impl Parser {
             "QUADOBJ" | "HESSIAN" if alone => self.open_quadratic(Triangles::One, rest)?,
             "QMATRIX" if alone => self.open_quadratic(Triangles::Both, rest)?,
             "QSECTION" => self.open_quadratic(Triangles::One, rest)?,
+            "QCMATRIX" if alone => Section::Unsupported("quadratic constraints"),
             "QCMATRIX" => self.open_quadratic(Triangles::Both, rest)?,
             // COIN-OR appends the quadratic part after ENDATA; anything else there is ignored.
             _ if self.section == Section::End => Section::End,
@@ -114,9 +156,21 @@ impl Parser {
             _ => return Ok(false),
         };
         if !alone && self.expects_one_word() {
-            self.read_record(&Fields::free(rest))?;
+            self.read_record(&Fields::free(rest), NewVariable::Refuse)?;
         }
         Ok(true)
+    }
+
+    /// What follows a header's `keyword`, unless that is a comment and not a name.
+    fn header_argument<'a>(&self, keyword: &str, rest: &'a str) -> &'a str {
+        if !rest.starts_with(COMMENT_MARKS) {
+            return rest;
+        }
+        let first = Fields::free(rest)[0];
+        // These must name a row, and OBJNAME does so before the rows are declared.
+        let needs_name = ["OBJNAME", "QSECTION"].iter().any(|k| keyword.eq_ignore_ascii_case(k));
+        let is_name = self.model.is_name(first) || (needs_name && !is_only_marks(first));
+        if is_name { rest } else { "" }
     }
 
     fn expects_one_word(&self) -> bool {
@@ -132,7 +186,7 @@ impl Parser {
     }
 
     /// Applies a record. One that fails changes nothing, so it can be tried in the other layout.
-    fn read_record(&mut self, fields: &Fields<'_>) -> Parsed {
+    fn read_record(&mut self, fields: &Fields<'_>, new: NewVariable) -> Parsed {
         let model = &mut self.model;
         match self.section {
             Section::Start | Section::Name => Err(format!(
@@ -145,8 +199,8 @@ impl Parser {
             Section::Columns => model.add_coefficients(fields),
             Section::Rhs => model.add_right_hand_sides(fields),
             Section::Ranges => model.add_ranges(fields),
-            Section::Bounds => model.add_bound(fields),
-            Section::Quadratic => model.add_quadratic(fields),
+            Section::Bounds => model.add_bound(fields, new),
+            Section::Quadratic => model.add_quadratic(fields, new),
             Section::Unsupported(content) => Err(format!("{content} are not supported")),
             Section::End => Ok(()),
         }

@@ -1,24 +1,15 @@
-//! The meaning of each record of MPS, and the problem that they add up to.
-
-use std::sync::Arc;
+//! The meaning of each record of MPS.
 
 use indexmap::{IndexMap, IndexSet};
-use splitsolve_linalg::{Layout, Sparse};
 
 use super::Parsed;
-use super::fields::Fields;
-use super::sets::Sets;
-use crate::Names;
+use super::entries::Entry;
+use super::fields::{Fields, is_only_marks};
+use super::sets::{Given, Sets};
 use crate::formats::source::{self, quoted};
-use crate::qp::Qp;
-
-/// A bound of this magnitude stands for infinity.
-const INFINITE_BOUND: f64 = 1e19;
-/// The halves of a QMATRIX may differ by what a 12-character field rounds away.
-const SYMMETRY_TOLERANCE: f64 = 1e-6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum RowType {
+pub(super) enum RowType {
     Free,
     Equal,
     AtMost,
@@ -32,31 +23,43 @@ pub(super) enum Triangles {
     Both,
 }
 
+/// What a record of BOUNDS or of a quadratic section does with a variable that COLUMNS lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum NewVariable {
+    Refuse,
+    Declare,
+}
+
 /// What has been read so far. Rows count the objective and the other free rows too.
 #[derive(Default)]
 pub(super) struct Model {
-    maximize: bool,
+    /// The line that is being read.
+    pub(super) line: u64,
+    pub(super) maximize: bool,
     objective_name: Option<String>,
-    rows: IndexMap<String, RowType, foldhash::fast::RandomState>,
-    columns: IndexSet<String, foldhash::fast::RandomState>,
+    /// Whether an N row had a priority, which makes every N row an objective.
+    has_priorities: bool,
+    pub(super) rows: IndexMap<String, RowType, foldhash::fast::RandomState>,
+    free_rows: usize,
+    pub(super) columns: IndexSet<String, foldhash::fast::RandomState>,
     in_integer_marker: bool,
-    coefficients: Vec<(usize, usize, f64)>,
-    right_hand_sides: Sets,
-    ranges: Sets,
+    pub(super) coefficients: Vec<Entry>,
+    pub(super) right_hand_sides: Sets,
+    pub(super) ranges: Sets,
     /// Target `2j` is the lower bound of column `j`, and `2j + 1` its upper bound.
-    bounds: Sets,
-    triangles: Option<Triangles>,
-    hessian: Vec<(usize, usize, f64)>,
+    pub(super) bounds: Sets,
+    pub(super) triangles: Option<Triangles>,
+    pub(super) hessian: Vec<Entry>,
 }
 
-/// The one or two (index, value) pairs that end a record.
-type Pairs = std::iter::Flatten<std::array::IntoIter<Option<(usize, f64)>, 2>>;
+/// The one or two pairs of a name, as `T`, and a value that end a record.
+type Pairs<T = usize> = std::iter::Flatten<std::array::IntoIter<Option<(T, f64)>, 2>>;
 
-fn pairs(
-    fields: &[&str],
-    index: impl Fn(&str) -> Parsed<usize>,
+fn pairs<'a, T>(
+    fields: &[&'a str],
+    index: impl Fn(&'a str) -> Parsed<T>,
     value: fn(&str) -> Parsed<f64>,
-) -> Parsed<Pairs> {
+) -> Parsed<Pairs<T>> {
     let pair = |name, text| Parsed::Ok(Some((index(name)?, value(text)?)));
     let pairs = match *fields {
         [] => [None, None],
@@ -84,12 +87,20 @@ fn discrete(column: &str, kind: &str) -> String {
     format!("variable {} is {kind}, and only continuous variables are supported", quoted(column))
 }
 
+fn second_objective(row: &str) -> String {
+    format!("{} is a second objective, and several objectives are not supported", quoted(row))
+}
+
 /// Undecodable bytes all read alike, which would merge names that differ.
-fn new_name(name: &str) -> Parsed<String> {
+fn decoded(name: &str) -> Parsed<&str> {
     if name.contains(char::REPLACEMENT_CHARACTER) {
         return Err(format!("the name {} is not UTF-8 text", quoted(name)));
     }
-    Ok(name.to_owned())
+    Ok(name)
+}
+
+fn is_keyword(word: &str, keyword: &str) -> bool {
+    word.trim_matches(['\'', '"']).eq_ignore_ascii_case(keyword)
 }
 
 impl Model {
@@ -97,11 +108,28 @@ impl Model {
         !self.rows.is_empty()
     }
 
+    /// Whether a row or a variable has this name.
+    pub(super) fn is_name(&self, word: &str) -> bool {
+        self.rows.contains_key(word) || self.columns.contains(word)
+    }
+
+    /// Whether fields that start like a comment go on like a record: a name, a name and a number.
+    pub(super) fn resembles_record(&self, fields: &Fields<'_>) -> bool {
+        let is_marker = fields.get(1).is_some_and(|word| is_keyword(word, "MARKER"));
+        let has_name = fields.get(1).is_some_and(|word| self.is_name(word));
+        let has_number = fields.get(2).is_some_and(|word| source::number(word).is_some());
+        let fits = match is_only_marks(fields[0]) {
+            true => has_name && has_number,
+            false => has_name || has_number,
+        };
+        fits || is_marker || self.is_name(fields[0])
+    }
+
     pub(super) fn is_objective(&self, row: &str) -> bool {
         self.objective().is_ok_and(|found| found.is_some() && found == self.row(row).ok())
     }
 
-    fn objective(&self) -> Parsed<Option<usize>> {
+    pub(super) fn objective(&self) -> Parsed<Option<usize>> {
         let Some(name) = &self.objective_name else {
             return Ok(self.rows.values().position(|&row| row == RowType::Free));
         };
@@ -116,9 +144,24 @@ impl Model {
         self.rows.get_index_of(name).ok_or_else(missing)
     }
 
-    fn column(&self, name: &str) -> Parsed<usize> {
-        let missing = || format!("variable {} is not declared in COLUMNS", quoted(name));
-        self.columns.get_index_of(name).ok_or_else(missing)
+    /// `name`, if a record may use it for a variable.
+    fn variable<'a>(&self, name: &'a str, new: NewVariable) -> Parsed<&'a str> {
+        match new {
+            NewVariable::Declare => decoded(name),
+            NewVariable::Refuse if self.columns.contains(name) => Ok(name),
+            NewVariable::Refuse => {
+                Err(format!("variable {} is not declared in COLUMNS", quoted(name)))
+            }
+        }
+    }
+
+    /// The index of a variable, which is added if it is new.
+    fn column(&mut self, name: &str) -> usize {
+        // A column's records nearly always follow each other, which spares the look-up.
+        if self.columns.last().is_some_and(|last| last == name) {
+            return self.columns.len() - 1;
+        }
+        self.columns.get_index_of(name).unwrap_or_else(|| self.columns.insert_full(name.into()).0)
     }
 
     pub(super) fn set_sense(&mut self, fields: &Fields<'_>) -> Parsed {
@@ -137,31 +180,46 @@ impl Model {
 
     pub(super) fn add_row(&mut self, fields: &Fields<'_>) -> Parsed {
         let (row_type, name) = match *fields.uncommented(2, |_| false) {
-            // Gurobi follows an objective's name with its priority, weight and tolerances.
-            ["N" | "n", name] | ["N", name, _, _, _, _] => (RowType::Free, name),
+            ["N" | "n", name] => (RowType::Free, name),
             ["E" | "e", name] => (RowType::Equal, name),
             ["L" | "l", name] => (RowType::AtMost, name),
             ["G" | "g", name] => (RowType::AtLeast, name),
+            // Gurobi and CPLEX follow an objective's name with its priority, weight and tolerances.
+            ["N" | "n", name, _, weight, _, _] if number(weight).is_ok() => {
+                if self.free_rows > 0 {
+                    return Err(second_objective(name));
+                }
+                if number(weight)? != 1.0 {
+                    let name = quoted(name);
+                    return Err(format!(
+                        "objective {name} has a weight: multiply it into the costs"
+                    ));
+                }
+                self.has_priorities = true;
+                (RowType::Free, name)
+            }
             _ => return Err(malformed("a row's type (N, E, L or G) and its name", fields)),
         };
         if self.rows.contains_key(name) {
             return Err(format!("row {} is declared twice", quoted(name)));
         }
-        self.rows.insert(new_name(name)?, row_type);
+        if row_type == RowType::Free && self.has_priorities && self.free_rows > 0 {
+            return Err(second_objective(name));
+        }
+        self.rows.insert(decoded(name)?.into(), row_type);
+        self.free_rows += usize::from(row_type == RowType::Free);
         Ok(())
     }
 
     pub(super) fn add_coefficients(&mut self, fields: &Fields<'_>) -> Parsed {
-        let bare = |word: &str| word.trim_matches(['\'', '"']).to_ascii_uppercase();
         if let [.., keyword, marker] = **fields
             && !marker.ends_with(|last: char| last.is_ascii_digit() || last == '.')
-            && bare(keyword) == "MARKER"
+            && is_keyword(keyword, "MARKER")
         {
-            self.in_integer_marker = match bare(marker).as_str() {
-                "INTORG" => true,
-                "INTEND" => false,
-                _ => return Err(format!("the marker {} is not supported", quoted(marker))),
-            };
+            if !is_keyword(marker, "INTORG") && !is_keyword(marker, "INTEND") {
+                return Err(format!("the marker {} is not supported", quoted(marker)));
+            }
+            self.in_integer_marker = is_keyword(marker, "INTORG");
             return Ok(());
         }
         let name = fields[0];
@@ -170,25 +228,26 @@ impl Model {
         }
         let rest = &fields.uncommented(1, |name| self.rows.contains_key(name))[1..];
         let entries = pairs(rest, |name| self.row(name), coefficient)?;
-        // A column's records nearly always follow each other, which spares the look-up.
-        let column = match self.columns.last() {
-            Some(last) if last == name => self.columns.len() - 1,
-            _ => self.columns.insert_full(new_name(name)?).0,
-        };
-        self.coefficients.extend(entries.map(|(row, value)| (row, column, value)));
+        let (column, line) = (self.column(decoded(name)?), self.line);
+        let nonzero = entries.filter(|&(_, value)| value != 0.0);
+        self.coefficients.extend(nonzero.map(|(row, value)| Entry { row, column, value, line }));
         Ok(())
     }
 
     pub(super) fn add_right_hand_sides(&mut self, fields: &Fields<'_>) -> Parsed {
         let (set, entries) = self.row_values(fields)?;
-        entries.for_each(|(row, value)| self.right_hand_sides.push(set, row, value));
+        entries.for_each(|(row, value)| self.right_hand_sides.push(set, row, self.given(value)));
         Ok(())
     }
 
     pub(super) fn add_ranges(&mut self, fields: &Fields<'_>) -> Parsed {
         let (set, entries) = self.row_values(fields)?;
-        entries.for_each(|(row, value)| self.ranges.push(set, row, value));
+        entries.for_each(|(row, value)| self.ranges.push(set, row, self.given(value)));
         Ok(())
+    }
+
+    fn given(&self, value: f64) -> Given {
+        Given { value, line: self.line }
     }
 
     /// A record of RHS or RANGES, whose set need not be named.
@@ -201,11 +260,12 @@ impl Model {
         Ok((set, pairs(rest, |name| self.row(name), number)?))
     }
 
-    pub(super) fn add_bound(&mut self, fields: &Fields<'_>) -> Parsed {
+    pub(super) fn add_bound(&mut self, fields: &Fields<'_>, new: NewVariable) -> Parsed {
         let kind = fields[0].to_ascii_uppercase();
         let needs_value = matches!(kind.as_str(), "LO" | "UP" | "FX" | "LI" | "UI");
         let is_column = |name: &str| self.columns.contains(name);
-        let (set, name, text) = match fields.uncommented(2, is_column)[1..] {
+        let first_comment = if new == NewVariable::Declare { 3 } else { 2 };
+        let (set, name, text) = match fields.uncommented(first_comment, is_column)[1..] {
             [set, name, text] => (set, name, text),
             [name, text] if needs_value || (is_column(name) && !is_column(text)) => {
                 ("", name, text)
@@ -225,9 +285,11 @@ impl Model {
             "SC" => return Err(discrete(name, "semi-continuous")),
             _ => return Err(format!("{} is not a type of bound", quoted(fields[0]))),
         };
-        let column = self.column(name)?;
+        // Without a set, a name that is unknown may as well be that of a set without its variable.
+        let name = self.variable(name, if set.is_empty() { NewVariable::Refuse } else { new })?;
+        let column = self.column(name);
         for (target, bound) in [(2 * column, lower), (2 * column + 1, upper)] {
-            bound.into_iter().for_each(|value| self.bounds.push(set, target, value));
+            bound.into_iter().for_each(|value| self.bounds.push(set, target, self.given(value)));
         }
         Ok(())
     }
@@ -240,106 +302,18 @@ impl Model {
         Ok(())
     }
 
-    pub(super) fn add_quadratic(&mut self, fields: &Fields<'_>) -> Parsed {
-        let first = self.column(fields[0])?;
-        let rest = &fields.uncommented(1, |name| self.columns.contains(name))[1..];
+    pub(super) fn add_quadratic(&mut self, fields: &Fields<'_>, new: NewVariable) -> Parsed {
+        let first = self.variable(fields[0], new)?;
+        let rest = &fields.uncommented(2, |name| self.columns.contains(name))[1..];
         if rest.is_empty() {
             return Err(malformed("two variables and a number", fields));
         }
-        for (second, value) in pairs(rest, |name| self.column(name), coefficient)? {
-            self.hessian.push((first, second, value));
-            if first != second && self.triangles == Some(Triangles::One) {
-                self.hessian.push((second, first, value));
-            }
+        let entries = pairs(rest, |name| self.variable(name, new), coefficient)?;
+        let (row, line) = (self.column(first), self.line);
+        for (second, value) in entries {
+            let column = self.column(second);
+            self.hessian.extend((value != 0.0).then_some(Entry { row, column, value, line }));
         }
         Ok(())
     }
-
-    pub(super) fn into_qp(mut self) -> Parsed<Qp<'static>> {
-        let (objective, variables) = (self.objective()?, self.columns.len());
-        if variables == 0 {
-            return Err("the model has no variables".into());
-        }
-        let p = (!self.hessian.is_empty()).then(|| self.symmetric_hessian()).transpose()?;
-        let sides = self.right_hand_sides.values(self.rows.len());
-        let ranges = self.ranges.values(self.rows.len());
-
-        // Free rows constrain nothing, so the others are numbered without them.
-        let mut names = Names { variables: self.columns, ..Names::default() };
-        let (mut kept, mut l, mut u) = (vec![None; self.rows.len()], Vec::new(), Vec::new());
-        for (row, (name, row_type)) in self.rows.into_iter().enumerate() {
-            if let Some((lower, upper)) = interval(row_type, sides[row].unwrap_or(0.0), ranges[row])
-            {
-                kept[row] = Some(names.constraints.insert_full(name).0);
-                l.push(widen(lower));
-                u.push(widen(upper));
-            }
-        }
-        let mut q = vec![0.0; variables];
-        self.coefficients.retain_mut(|(row, column, value)| {
-            if Some(*row) == objective {
-                q[*column] += *value;
-            }
-            kept[*row].map(|constraint| *row = constraint).is_some() && *value != 0.0
-        });
-        let a = sparse(l.len(), variables, &self.coefficients)?;
-        let bounds = self.bounds.values(2 * variables);
-        let (lb, ub): (Vec<_>, Vec<_>) = bounds.as_chunks().0.iter().map(variable_bounds).unzip();
-        Ok(Qp {
-            p: p.map(Into::into),
-            constant: 0.0 - objective.and_then(|row| sides[row]).unwrap_or(0.0),
-            maximize: self.maximize,
-            names: Some(Arc::new(names)),
-            ..Qp::new(q).constraints(a, l, u).bounds(lb, ub)
-        })
-    }
-
-    fn symmetric_hessian(&self) -> Parsed<Sparse<'static>> {
-        let p = sparse(self.columns.len(), self.columns.len(), &self.hessian)?;
-        if self.triangles == Some(Triangles::One) {
-            return Ok(p);
-        }
-        let mut means = Vec::with_capacity(p.values().len());
-        for (row, col, value) in p.entries() {
-            let (rows, values) = p.lane(row);
-            let mirror = rows.binary_search(&(col as u32)).map_or(0.0, |at| values[at]);
-            if (value - mirror).abs() > SYMMETRY_TOLERANCE * value.abs() {
-                let (row, col) = (quoted(&self.columns[row]), quoted(&self.columns[col]));
-                return Err(format!(
-                    "QMATRIX is not symmetric: ({row}, {col}) is {value} but ({col}, {row}) is \
-                     {mirror}; a section that lists one triangle is called QUADOBJ"
-                ));
-            }
-            means.push(value.midpoint(mirror));
-        }
-        Ok(p.with_values(means))
-    }
-}
-
-fn sparse(rows: usize, cols: usize, entries: &[(usize, usize, f64)]) -> Parsed<Sparse<'static>> {
-    Sparse::from_triplets(rows, cols, Layout::ColumnMajor, entries).map_err(|e| e.to_string())
-}
-
-/// The bounds of a row with this right-hand side and range, or `None` for a free row.
-fn interval(row_type: RowType, side: f64, range: Option<f64>) -> Option<(f64, f64)> {
-    let width = range.map(|range| widen(range.abs()));
-    let below = |width: f64| if width.is_finite() { side - width } else { -width };
-    let above = |width: f64| if width.is_finite() { side + width } else { width };
-    Some(match row_type {
-        RowType::Free => return None,
-        RowType::AtMost => (width.map_or(f64::NEG_INFINITY, below), side),
-        RowType::AtLeast => (side, width.map_or(f64::INFINITY, above)),
-        RowType::Equal if range.is_some_and(|range| range < 0.0) => (below(width?), side),
-        RowType::Equal => (side, width.map_or(side, above)),
-    })
-}
-
-/// A variable is nonnegative by default, unless its upper bound rules that out.
-fn variable_bounds(&[lower, upper]: &[Option<f64>; 2]) -> (f64, f64) {
-    let upper = upper.unwrap_or(f64::INFINITY);
-    (widen(lower.unwrap_or(if upper < 0.0 { f64::NEG_INFINITY } else { 0.0 })), widen(upper))
-}
-
-fn widen(bound: f64) -> f64 {
-    if bound.abs() >= INFINITE_BOUND { f64::INFINITY.copysign(bound) } else { bound }
 }
