@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Number, Value};
 use splitsolve::formats::table::{self, Feature, Options, Purpose};
 
 use crate::exit::{Exit, Failure};
@@ -132,8 +132,11 @@ impl Predictions<'_> {
             #[serde(skip_serializing_if = "Option::is_none")]
             probabilities: Option<Vec<&'a [f64]>>,
         }
-        // A label that was a number in the file stays one.
-        let label = |class: &String| class.parse().map_or(class.as_str().into(), Value::Number);
+        // A label that was a number in the file stays one, unless it is an integer beyond 64 bits.
+        let label = |class: &String| {
+            let is_exact = |number: &Number| !number.is_f64() || class.contains('.');
+            class.parse().ok().filter(is_exact).map_or(class.as_str().into(), Value::Number)
+        };
         let labels: Vec<_> = self.classes.iter().map(label).collect();
         let predictions = match self.classes {
             [] => Values::Numbers(&self.values),

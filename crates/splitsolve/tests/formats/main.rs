@@ -5,6 +5,7 @@ mod fuzz;
 mod limits;
 mod mps;
 mod output;
+mod parquet_types;
 mod tables;
 
 use std::io::Write;

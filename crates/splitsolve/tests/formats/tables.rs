@@ -288,3 +288,23 @@ fn numbers_of_every_shape_round_as_the_standard_library_does() {
         }
     }
 }
+
+#[test]
+fn integer_labels_keep_every_digit() {
+    let labels = [
+        "-9007199254740993",
+        "-9007199254740992",
+        "0",
+        "99999999999999999",
+        "100000000000000000",
+        "100000000000000001",
+    ];
+    let respelled = ["+0100000000000000001.00", "1e17", "-0.0"];
+    let rows: String = labels.iter().chain(&respelled).map(|y| format!("{y},1\n")).collect();
+    let options = Options { purpose: Purpose::Classification, ..Options::default() };
+    for text in [format!("y,x\n{rows}"), rows.replace(',', " 1:")] {
+        let table = read_with(text, &options).unwrap();
+        assert_eq!(table.classes, labels);
+        assert_eq!(table.y, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 5.0, 4.0, 2.0]);
+    }
+}

@@ -51,34 +51,23 @@ pub(super) fn flag_value(name: &str) -> String {
     format!("'{}'", name.replace(char::is_control, "?").replace('\'', r"'\''"))
 }
 
-/// Why `cell` cannot be used in column `name`, and the flag that would help.
-pub(super) fn complaint(cell: &str, name: &str, is_target: bool) -> String {
-    let (shown, flag) = (quoted(cell), flag_value(name));
-    let without = if is_target {
-        "choose another column with --target".to_owned()
-    } else {
-        format!("leave the column out with --drop {flag}")
-    };
+/// Why `cell` is no value, and what to do about it. `if_text` is the advice for a word.
+pub(super) fn cell_error(cell: &str, if_text: &str, otherwise: &str) -> String {
+    let shown = quoted(cell);
     let digits_and_marks = |c: char| c.is_ascii_digit() || c.is_whitespace() || "+-.,'".contains(c);
     if is_missing(cell) {
         let what = if cell.is_empty() { "the cell is empty" } else { &format!("found {shown}") };
-        format!("{what}, so a value is missing: fill it in, remove the row, or {without}")
+        format!("{what}, so a value is missing: fill it in or remove the row{otherwise}")
     } else if cell.parse::<f64>().is_ok_and(f64::is_infinite) {
-        format!("{shown} is not a finite number: correct it, remove the row, or {without}")
+        format!("{shown} is not a finite number: correct it or remove the row{otherwise}")
     } else if is_number(cell.as_bytes()) {
         format!(
             "{shown} does not have the decimal mark of the other numbers: remove any thousands \
              separators, or choose the mark with --decimal"
         )
     } else if cell.chars().all(digits_and_marks) && cell.rfind('-').unwrap_or(0) == 0 {
-        format!("{shown} is not a number: remove any thousands separators, or {without}")
-    } else if is_target {
-        format!(
-            "{shown} is not a number: correct it, fit logistic or svm if it is a label, or {without}"
-        )
+        format!("{shown} is not a number: remove any thousands separators{otherwise}")
     } else {
-        format!(
-            "{shown} is not a number: correct it, code the column with --categorical {flag}, or {without}"
-        )
+        format!("{shown} is not a number: correct it{if_text}{otherwise}")
     }
 }

@@ -40,17 +40,20 @@ pub(super) struct Columns<'a> {
 /// The column names of one file, for look-up.
 struct Header<'a> {
     names: &'a [String],
+    /// How many hold data. The rest are a row index, which is read only where it is asked for.
+    data_columns: usize,
+    predicting: bool,
     /// The positions of each name in lower case.
     positions: HashMap<String, Vec<usize>>,
 }
 
 impl<'a> Header<'a> {
-    fn new(names: &'a [String]) -> Self {
+    fn new(names: &'a [String], data_columns: usize, predicting: bool) -> Self {
         let mut positions = HashMap::<_, Vec<_>>::default();
         for (at, name) in names.iter().enumerate() {
             positions.entry(name.to_lowercase()).or_default().push(at);
         }
-        Self { names, positions }
+        Self { names, data_columns, predicting, positions }
     }
 
     /// The columns with this name, or else those that have it in another letter case.
@@ -60,8 +63,8 @@ impl<'a> Header<'a> {
         if exact.is_empty() { loose } else { exact }
     }
 
-    /// The one column in `found`, which was sought as `name` on behalf of `seeker`.
-    fn only(&self, found: &[usize], name: &str, seeker: &str) -> Result<usize, String> {
+    /// The one column in `found`, which was sought as `name`. A message starts with `context`.
+    fn only(&self, found: &[usize], name: &str, context: &str) -> Result<usize, String> {
         match *found {
             [at] => Ok(at),
             [] => {
@@ -69,14 +72,15 @@ impl<'a> Header<'a> {
                 let more = if self.names.len() > LISTED_NAMES { ", …" } else { "" };
                 let listed = listed.collect::<Vec<_>>().join(", ");
                 let name = quoted(name);
-                Err(format!("{seeker} column {name}, but the columns are {listed}{more}"))
+                Err(format!("{context} column {name}, but the columns are {listed}{more}"))
             }
-            [first, second, ..] => Err(format!(
-                "columns {} and {} are both called {}: rename one, or use --drop {1}",
-                first + 1,
-                second + 1,
-                quoted(name)
-            )),
+            [first, second, ..] => {
+                let (first, second, name) = (first + 1, second + 1, quoted(name));
+                let drop = if self.predicting { "" } else { &format!(", or use --drop {second}") };
+                Err(format!(
+                    "columns {first} and {second} are both called {name}: rename one{drop}"
+                ))
+            }
         }
     }
 
@@ -108,10 +112,15 @@ impl<'a> Columns<'a> {
         Self { options, numeric, categorical: categorical.into_iter().collect(), target: None }
     }
 
-    /// The role of each column of a file with these names.
-    pub(super) fn roles(&mut self, names: &[String]) -> Result<Vec<Role>, String> {
-        let header = Header::new(names);
-        let predicting = matches!(self.options.purpose, Purpose::Prediction(_));
+    /// The role of each column of a file with these names. Those past `data_columns` are its row
+    /// index.
+    pub(super) fn roles(
+        &mut self,
+        names: &[String],
+        data_columns: usize,
+    ) -> Result<Vec<Role>, String> {
+        let predicting = self.options.is_prediction();
+        let header = Header::new(names, data_columns, predicting);
         let first_shard = !predicting && self.target.is_none();
         let mut roles = vec![None; names.len()];
         for value in header.listed(&self.options.drop) {
@@ -124,26 +133,22 @@ impl<'a> Columns<'a> {
         if first_shard {
             self.choose(&header, &roles)?;
         }
-        let seeker = if predicting { "the model needs" } else { "the first file has" };
+        let context = if predicting { "the model needs" } else { "the first file has" };
         for (name, role) in self.wanted() {
             let mut found = header.matches(name);
             found.retain(|&at| roles[at].is_none());
-            roles[header.only(&found, name, seeker)?] = Some(role);
+            roles[header.only(&found, name, context)?] = Some(role);
         }
-        let spare = |name: &String| match name.as_str() {
-            _ if predicting => Ok(Role::Ignored),
+        let spare = |at: usize| match names[at].as_str() {
+            _ if predicting || at >= data_columns => Ok(Role::Ignored),
             "" => Ok(Role::Unnamed),
-            _ => Err(format!(
+            name => Err(format!(
                 "column {} is not in the first file: leave it out with --drop {}",
                 quoted(name),
                 flag_value(name)
             )),
         };
-        roles
-            .into_iter()
-            .zip(names)
-            .map(|(role, name)| role.map_or_else(|| spare(name), Ok))
-            .collect()
+        roles.into_iter().enumerate().map(|(at, role)| role.map_or_else(|| spare(at), Ok)).collect()
     }
 
     fn wanted(&self) -> impl Iterator<Item = (&String, Role)> {
@@ -172,7 +177,8 @@ impl<'a> Columns<'a> {
         for value in header.listed(&self.options.categorical) {
             coded[flagged(value, "--categorical")?] = true;
         }
-        for at in (0..names.len()).filter(usable).filter(|&at| at != target) {
+        let is_feature = |&at: &usize| at != target && (at < header.data_columns || coded[at]);
+        for at in (0..names.len()).filter(usable).filter(is_feature) {
             let kind = if coded[at] { &mut self.categorical } else { &mut self.numeric };
             kind.push(names[at].clone());
         }
@@ -218,8 +224,28 @@ impl Role {
         }
     }
 
+    /// How to do without this column, as the end of a message. A model cannot.
+    pub(super) fn alternative(self, name: &str, predicting: bool) -> String {
+        match self {
+            _ if predicting => String::new(),
+            Self::Target | Self::Class => ", or choose another column with --target".into(),
+            _ => format!(", or leave the column out with --drop {}", flag_value(name)),
+        }
+    }
+
     /// Why `cell` cannot be used in this role, in the column at `position` with this name.
-    pub(super) fn complaint(self, cell: &[u8], name: &str, position: usize) -> String {
+    pub(super) fn cell_error(
+        self,
+        cell: &[u8],
+        name: &str,
+        position: usize,
+        predicting: bool,
+    ) -> String {
+        let if_text = match self {
+            _ if predicting => String::new(),
+            Self::Target | Self::Class => ", fit logistic or svm if it is a label".into(),
+            _ => format!(", code the column with --categorical {}", flag_value(name)),
+        };
         let (text, position) = (String::from_utf8_lossy(cell), position + 1);
         let why = match self {
             Self::Unnamed => {
@@ -232,7 +258,7 @@ impl Role {
             _ if str::from_utf8(cell).is_err() => {
                 format!("{} is not UTF-8 text: save the file as UTF-8", quoted(&text))
             }
-            _ => cells::complaint(&text, name, matches!(self, Self::Target | Self::Class)),
+            _ => cells::cell_error(&text, &if_text, &self.alternative(name, predicting)),
         };
         format!("column {position} ({}): {why}", quoted(name))
     }

@@ -6,7 +6,6 @@ use std::path::Path;
 use memchr::{memchr_iter, memchr2, memrchr2};
 use splitsolve_linalg::parallel;
 
-use super::Purpose;
 use super::columns::Columns;
 use super::dialect::Dialect;
 use super::parser::{Fault, Parser};
@@ -54,7 +53,7 @@ pub(super) fn read(
     let (table_start, data_start) = dialect.offsets();
     let in_header = |message| window.error((table_start, message));
     let names = dialect.names().map_err(in_header)?;
-    let roles = columns.roles(&names).map_err(in_header)?;
+    let roles = columns.roles(&names, names.len()).map_err(in_header)?;
     let decimal = options.decimal.map_or_else(|| dialect.decimal(&roles), Ok);
     let decimal = decimal.map_err(|fault| window.error(fault))?;
     window.discard(data_start);
@@ -64,7 +63,7 @@ pub(super) fn read(
     let parser = Parser { columns, delimiter: dialect.delimiter(), decimal, names, roles };
     let (first_row, operations) = (rows.count, OPERATIONS_PER_BYTE * window.text.len());
     parallel::run(operations, |threads| window.parse_all(&parser, threads, rows))?;
-    if !matches!(options.purpose, Purpose::Prediction(_)) && rows.ends_in_totals(first_row) {
+    if !options.is_prediction() && rows.ends_in_totals(first_row) {
         let why =
             "its last row holds the total of each column: remove it, or move it up if it is data";
         return Err(Error::format(path, None, why));

@@ -11,7 +11,10 @@ use super::{Decimal, cells};
 /// The order of classes and of a column's indicators: numbers by their value, and then text.
 pub fn label_order(first: &str, second: &str) -> Ordering {
     let value = |label: &str| label.parse().unwrap_or(f64::INFINITY);
-    value(first).total_cmp(&value(second)).then_with(|| first.cmp(second))
+    // Integers above 2^53 can differ and yet round to the same double.
+    let exact = |label: &str| label.parse().unwrap_or_else(|_| value(label) as i128);
+    (value(first).total_cmp(&value(second)))
+        .then_with(|| (exact(first), first).cmp(&(exact(second), second)))
 }
 
 #[derive(Clone, Default)]
@@ -66,6 +69,16 @@ impl Labels {
     }
 }
 
+/// All the digits of a number that is written as an integer other than 0, as in `-007` or `7.0`. A
+/// double would keep only 15 or 16 of them.
+fn integer_digits(number: &str) -> Option<&str> {
+    let (whole, fraction) = number.split_once(['.', ',']).unwrap_or((number, ""));
+    let digits = whole.trim_start_matches(|c: char| !matches!(c, '1'..='9' | 'e' | 'E'));
+    let is_integer =
+        digits.bytes().all(|b| b.is_ascii_digit()) && fraction.bytes().all(|b| b == b'0');
+    (is_integer && !digits.is_empty()).then_some(digits)
+}
+
 /// What a cell stands for. A number is one class however it is written, and programs write the
 /// same category as 3 or as 3.0.
 #[cold]
@@ -73,11 +86,13 @@ fn label(role: Role, cell: &[u8], decimal: Decimal) -> Option<String> {
     let text = str::from_utf8(cell).ok().filter(|text| !text.is_empty())?;
     match (role, cells::number(cell, decimal)) {
         (Role::Category(_), _) => {
-            let whole = text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok());
+            let whole = text.strip_suffix(".0").filter(|whole| whole.parse::<i128>().is_ok());
             Some(whole.unwrap_or(text).into())
         }
         (Role::Class, Some(value)) if !text.starts_with(char::is_alphabetic) => {
-            Some((value + 0.0).to_string())
+            let sign = if value < 0.0 { "-" } else { "" };
+            let exact = integer_digits(text).map(|digits| format!("{sign}{digits}"));
+            Some(exact.unwrap_or_else(|| (value + 0.0).to_string()))
         }
         (Role::Class, _) if !cells::is_missing(text) => Some(text.into()),
         _ => None,

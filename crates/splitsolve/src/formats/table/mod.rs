@@ -89,6 +89,13 @@ pub struct Options {
     pub interrupt: Option<Interrupt>,
 }
 
+impl Options {
+    /// Whether a model fixes the columns, so that no flag can leave one out or code it.
+    fn is_prediction(&self) -> bool {
+        matches!(self.purpose, Purpose::Prediction(_))
+    }
+}
+
 /// A column of the matrix: a numeric column of the file, or the indicator of one of its values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Feature {

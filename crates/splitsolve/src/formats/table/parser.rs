@@ -187,23 +187,24 @@ impl Parser<'_> {
                 Some(slot) => cells::number(cell, self.decimal).map(|value| numbers[slot] = value),
                 None => rows.push_text(role, cell, self.decimal),
             };
-            stored.ok_or_else(|| self.complaint(record, position))?;
+            stored.ok_or_else(|| self.cell_error(record, position))?;
         }
         rows.push_numbers(numbers);
         Ok(())
     }
 
     /// What is wrong with the cell at `position`, and perhaps with its whole row.
-    fn complaint(&self, record: &csv::ByteRecord, position: usize) -> String {
+    fn cell_error(&self, record: &csv::ByteRecord, position: usize) -> String {
         let (role, cell) = (self.roles[position], cells::trim(&record[position]));
-        let complaint = role.complaint(cell, &self.names[position], position);
+        let predicting = self.columns.options.is_prediction();
+        let cell_error = role.cell_error(cell, &self.names[position], position, predicting);
         let has_numbers = record.iter().map(cells::trim).any(cells::is_number);
         if has_numbers || !role.is_numeric() || self.roles.len() == 1 {
-            return complaint;
+            return cell_error;
         }
         format!(
             "no cell of this row is a number, so remove it if it holds names, units or notes, or \
-             use --skip-lines if the table starts further down; {complaint}"
+             use --skip-lines if the table starts further down; {cell_error}"
         )
     }
 }

@@ -15,6 +15,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 use splitsolve_core::Interrupt;
 
+use super::annotations::Annotations;
 use crate::formats::source::{INTERRUPTED, quoted};
 use crate::formats::table::columns::Role;
 use crate::formats::table::labels::Labels;
@@ -41,6 +42,7 @@ pub(super) struct Column<'a> {
     pub(super) leaf: &'a ColumnDescPtr,
     pub(super) name: &'a str,
     pub(super) role: Role,
+    pub(super) predicting: bool,
     pub(super) interrupt: Option<&'a Interrupt>,
 }
 
@@ -48,9 +50,15 @@ pub(super) struct Column<'a> {
 #[derive(Clone, Copy)]
 enum Value<'a> {
     Real(f64),
-    /// Integers are kept apart from reals, since as labels they must not be rounded.
+    /// Integers and decimals are kept apart from reals, since as labels they must not be rounded.
     Signed(i64),
     Unsigned(u64),
+    /// `digits / unit`, where `unit` is `10^scale`.
+    Decimal {
+        digits: i128,
+        scale: usize,
+        unit: f64,
+    },
     Text(&'a [u8]),
 }
 
@@ -62,6 +70,7 @@ impl<'a> Value<'a> {
             Self::Real(value) => value,
             Self::Signed(value) => value as f64,
             Self::Unsigned(value) => value as f64,
+            Self::Decimal { digits, unit, .. } => digits as f64 / unit,
             Self::Text(text) => cells::number(text, Decimal::Point).unwrap_or(f64::NAN),
         }
     }
@@ -71,6 +80,12 @@ impl<'a> Value<'a> {
             Self::Real(value) => value.to_string(),
             Self::Signed(value) => value.to_string(),
             Self::Unsigned(value) => value.to_string(),
+            Self::Decimal { digits, scale, .. } => {
+                let padded = format!("{:0>1$}", digits.unsigned_abs(), scale + 1);
+                let (whole, fraction) = padded.split_at(padded.len() - scale);
+                let exact = format!("{}{whole}.{fraction}", if digits < 0 { "-" } else { "" });
+                exact.trim_end_matches('0').trim_end_matches('.').into()
+            }
             Self::Text(text) => return text.into(),
         };
         written.into_bytes().into()
@@ -79,30 +94,52 @@ impl<'a> Value<'a> {
 
 impl Column<'_> {
     /// Refuses a column whose stored numbers are not its values, or that has several in a row.
-    pub(super) fn check_type(&self) -> Result<(), String> {
+    pub(super) fn check_type(&self, annotations: &Annotations) -> Result<(), String> {
         let leaf = self.leaf;
-        let kind = match (leaf.logical_type_ref(), leaf.physical_type()) {
-            _ if leaf.max_rep_level() > 0 || leaf.path().parts().len() > 1 => "lists or records",
-            (Some(LogicalType::Date | LogicalType::Time(_) | LogicalType::Timestamp(_)), _)
-            | (_, Type::INT96) => "dates or times",
-            (_, Type::FIXED_LEN_BYTE_ARRAY) if leaf.converted_type() != ConvertedType::DECIMAL => {
-                "binary values or 16-bit floats"
-            }
-            _ => return Ok(()),
+        let kind = if leaf.max_rep_level() > 0 || leaf.path().parts().len() > 1 {
+            "lists or records"
+        } else if self.has_temporal_type() || annotations.is_temporal(leaf.name()) {
+            "dates, times or durations"
+        } else if leaf.physical_type() == Type::FIXED_LEN_BYTE_ARRAY
+            && leaf.converted_type() != ConvertedType::DECIMAL
+        {
+            "binary values or 16-bit floats"
+        } else {
+            return Ok(());
         };
-        let (shown, flag) = (quoted(self.name), cells::flag_value(self.name));
-        Err(format!("column {shown} holds {kind}: convert it, or leave it out with --drop {flag}"))
+        let (shown, otherwise) =
+            (quoted(self.name), self.role.alternative(self.name, self.predicting));
+        Err(format!("column {shown} holds {kind}: convert it to numbers{otherwise}"))
+    }
+
+    /// Writers give a logical type, or the older converted type, as DuckDB does for a date, or both.
+    fn has_temporal_type(&self) -> bool {
+        use ConvertedType as Converted;
+        self.leaf.physical_type() == Type::INT96
+            || matches!(
+                self.leaf.logical_type_ref(),
+                Some(LogicalType::Date | LogicalType::Time(_) | LogicalType::Timestamp(_))
+            )
+            || matches!(
+                self.leaf.converted_type(),
+                Converted::DATE
+                    | Converted::TIME_MILLIS
+                    | Converted::TIME_MICROS
+                    | Converted::TIMESTAMP_MILLIS
+                    | Converted::TIMESTAMP_MICROS
+                    | Converted::INTERVAL
+            )
     }
 
     pub(super) fn read(&self, into: &mut Cells<'_>) -> Result<(), Fault> {
         // The library seeks in the file, so each column needs a handle of its own.
-        let file = Arc::new(File::open(self.path).map_err(|error| self.damage(0, error))?);
+        let file = Arc::new(File::open(self.path).map_err(|error| self.read_error(0, error))?);
         let mut first = 0;
         for group in self.metadata.row_groups() {
             let count = group.num_rows() as usize;
             let pages =
                 SerializedPageReader::new(file.clone(), group.column(self.index), count, None);
-            let pages = Box::new(pages.map_err(|error| self.damage(first, error))?);
+            let pages = Box::new(pages.map_err(|error| self.read_error(first, error))?);
             self.read_group(
                 get_column_reader(self.leaf.clone(), pages),
                 first..first + count,
@@ -122,9 +159,11 @@ impl Column<'_> {
         let stored = self.leaf.converted_type();
         let is_decimal = stored == ConvertedType::DECIMAL;
         let is_unsigned = matches!(stored, ConvertedType::UINT_32 | ConvertedType::UINT_64);
-        let unit = 10_f64.powi(self.leaf.type_scale());
+        let scale = self.leaf.type_scale().clamp(0, f64::MAX_10_EXP);
+        let (unit, scale) = (10_f64.powi(scale), scale as usize);
+        let scaled = |digits: i128| Value::Decimal { digits, scale, unit };
         let integer = |signed: i64, unsigned: u64| match (is_decimal, is_unsigned) {
-            (true, _) => Value::Real(signed as f64 / unit),
+            (true, _) => scaled(signed.into()),
             (_, true) => Value::Unsigned(unsigned),
             _ => Value::Signed(signed),
         };
@@ -132,9 +171,7 @@ impl Column<'_> {
         let decimal = |bytes: &[u8]| {
             let sign = bytes.first().map_or(0, |&byte| i128::from(byte as i8 >> 7));
             let shift = |sum: i128, &byte: &u8| sum.checked_mul(256)?.checked_add(byte.into());
-            Value::Real(
-                bytes.iter().try_fold(sign, shift).map_or(f64::INFINITY, |v| v as f64 / unit),
-            )
+            bytes.iter().try_fold(sign, shift).map_or(Value::Real(f64::INFINITY), scaled)
         };
         match reader {
             ColumnReader::BoolColumnReader(reader) => {
@@ -158,7 +195,9 @@ impl Column<'_> {
             ColumnReader::FixedLenByteArrayColumnReader(reader) => {
                 self.copy(reader, rows, into, |v| decimal(v.data()))
             }
-            ColumnReader::Int96ColumnReader(_) => self.check_type().map_err(|why| (0, why)),
+            ColumnReader::Int96ColumnReader(_) => {
+                Err(self.read_error(rows.start, "it holds times"))
+            }
         }
     }
 
@@ -178,16 +217,16 @@ impl Column<'_> {
             levels.clear();
             let wanted = BATCH_ROWS.min(rows.end - first);
             let read = reader.read_records(wanted, Some(&mut levels), None, &mut stored);
-            let (count, ..) = read.map_err(|error| self.damage(first, error))?;
+            let (count, ..) = read.map_err(|error| self.read_error(first, error))?;
             if stored.len() < count {
                 let null = levels.iter().position(|&level| level < self.leaf.max_def_level());
-                return Err(self.complaint(first + null.unwrap_or(0), b"null"));
+                return Err(self.cell_error(first + null.unwrap_or(0), b"null"));
             }
             if count != wanted || stored.len() != count {
-                return Err(self.damage(first, "it has fewer rows than declared"));
+                return Err(self.read_error(first, "it has fewer rows than declared"));
             }
             if let Some(at) = self.store(stored.iter().map(&value), first, into) {
-                return Err(self.complaint(first + at, &value(&stored[at]).text()));
+                return Err(self.cell_error(first + at, &value(&stored[at]).text()));
             }
         }
         Ok(())
@@ -220,11 +259,12 @@ impl Column<'_> {
         }
     }
 
-    fn complaint(&self, row: usize, cell: &[u8]) -> Fault {
-        (row, format!("row {}, {}", row + 1, self.role.complaint(cell, self.name, self.position)))
+    fn cell_error(&self, row: usize, cell: &[u8]) -> Fault {
+        let why = self.role.cell_error(cell, self.name, self.position, self.predicting);
+        (row, format!("row {}, {why}", row + 1))
     }
 
-    fn damage(&self, row: usize, why: impl Display) -> Fault {
+    fn read_error(&self, row: usize, why: impl Display) -> Fault {
         (row, format!("column {} cannot be read: {why}", quoted(self.name)))
     }
 }

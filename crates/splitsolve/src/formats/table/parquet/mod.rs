@@ -1,5 +1,7 @@
 //! Parquet. Each column is read whole, straight to its place, and the threads share the columns.
 
+mod annotations;
+mod arrow_schema;
 mod column;
 
 use std::fs::File;
@@ -16,6 +18,7 @@ use super::labels::Labels;
 use super::rows::Rows;
 use crate::formats::source::{Source, expansion_limit};
 use crate::{Error, Result};
+use annotations::Annotations;
 use column::{Cells, Column};
 
 /// What a cell counts against the limit on expansion: the least that it takes in CSV.
@@ -35,7 +38,7 @@ pub(super) fn read(path: &Path, source: Source<'_>, columns: &mut Columns<'_>) -
         .map_err(|error| Error::format(path, None, error))
 }
 
-/// The index is at the end, so the content of a pipe or a gzip file goes to a temporary file.
+/// The metadata is at the end, so the content of a pipe or a gzip file goes to a temporary file.
 fn seekable_copy(path: &Path, mut source: Source<'_>) -> io::Result<Option<NamedTempFile>> {
     let mut magic = [0; 4];
     if path.is_file() {
@@ -52,21 +55,34 @@ fn seekable_copy(path: &Path, mut source: Source<'_>) -> io::Result<Option<Named
 fn read_file(path: &Path, columns: &mut Columns<'_>) -> Parsed<Rows> {
     let file = File::open(path)?;
     let metadata = ParquetMetaDataReader::new().parse_and_finish(&file)?;
-    // pandas stores its row index as a column of this name.
-    let leaves: Vec<_> = (metadata.file_metadata().schema_descr().columns().iter().enumerate())
-        .filter(|(_, leaf)| !leaf.name().starts_with("__index_level_"))
-        .collect();
+    let annotations = Annotations::of(metadata.file_metadata());
+    let stored = metadata.file_metadata().schema_descr().columns().iter().enumerate();
+    let (row_index, mut leaves): (Vec<_>, Vec<_>) =
+        stored.partition(|(_, leaf)| annotations.is_index(&leaf.path().parts()[0]));
+    let data_columns = leaves.len();
+    leaves.extend(row_index);
     let names: Vec<_> =
         leaves.iter().map(|(_, leaf)| leaf.path().parts()[0].trim().into()).collect();
-    let roles = columns.roles(&names)?;
+    let roles = columns.roles(&names, data_columns)?;
+    let predicting = columns.options.is_prediction();
     let interrupt = columns.options.interrupt.as_ref();
     let column = |position: usize| {
         let ((index, leaf), name, role) = (leaves[position], &names[position], roles[position]);
-        Column { path, metadata: &metadata, index, leaf, name, position, role, interrupt }
+        Column {
+            path,
+            metadata: &metadata,
+            index,
+            leaf,
+            name,
+            position,
+            role,
+            predicting,
+            interrupt,
+        }
     };
     let used: Vec<_> =
         (0..names.len()).filter(|&at| roles[at] != Role::Ignored).map(column).collect();
-    used.iter().try_for_each(Column::check_type)?;
+    used.iter().try_for_each(|column| column.check_type(&annotations))?;
 
     let count = declared_rows(&metadata, used.len(), file.metadata()?.len())?;
     let too_many = || format!("there is not enough memory for its {count} rows");
