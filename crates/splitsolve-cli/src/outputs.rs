@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use splitsolve::explain::{Culprits, Finding, saved, significant};
-use splitsolve::{Guarantee, Profile, Solution, Status};
+use splitsolve::explain::{CertificateSupport, Finding, saved, significant};
+use splitsolve::{Guarantee, Method, Profile, Solution, Status};
 
 use crate::exit::{Exit, Failure};
 use crate::files::{self, TitledRun, check_destination, has_extension};
@@ -51,7 +51,7 @@ struct Joined<A, B> {
 
 /// What `--json` says of any run.
 #[derive(Serialize)]
-struct Brief<'a> {
+struct RunFields<'a> {
     status: Status,
     objective: f64,
     iterations: usize,
@@ -59,14 +59,16 @@ struct Brief<'a> {
     dual_residual: f64,
     gap: f64,
     guarantee: Guarantee,
+    certified: bool,
+    finished_by: Option<Method>,
     splitting: &'a str,
     profile: &'a Profile,
     findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    culprits: Option<Culprits>,
+    culprits: Option<CertificateSupport>,
 }
 
-impl<'a> From<&'a Solution> for Brief<'a> {
+impl<'a> From<&'a Solution> for RunFields<'a> {
     fn from(run: &'a Solution) -> Self {
         Self {
             status: run.status,
@@ -76,6 +78,8 @@ impl<'a> From<&'a Solution> for Brief<'a> {
             dual_residual: run.dual_residual,
             gap: run.gap,
             guarantee: run.guarantee,
+            certified: run.certified,
+            finished_by: run.finished_by,
             splitting: &run.splitting,
             profile: &run.profile,
             findings: run.diagnose(),
@@ -98,7 +102,7 @@ impl OutputFlags {
         let saved = self.save(run, answer);
         text::print(|out| match self.json {
             true => {
-                let first = Brief::from(&run.solution);
+                let first = RunFields::from(&run.solution);
                 text::json(out, &Joined { first, second: answer.fields() })
             }
             false => summarise(out, run, answer),
@@ -141,7 +145,7 @@ fn summarise(out: &mut dyn Write, run: &TitledRun, answer: &impl Answer) -> io::
     if !solution.status.is_converged() {
         writeln!(out, "\n{}", solution.verdict())?;
     }
-    if let Some(Culprits { heading, leading, others }) = solution.culprits() {
+    if let Some(CertificateSupport { heading, leading, others }) = solution.culprits() {
         let weights = leading.into_iter().map(|(name, weight)| (name, significant(weight, 3)));
         let heading = format!("{heading}, with their weights in the proof");
         text::section(out, &heading, &weights.collect::<Vec<_>>(), others)?;

@@ -41,7 +41,7 @@ pub(crate) fn aligned(
     let widths = lines.iter().map(|(label, _)| label.as_ref().chars().count());
     let width = widths.max().unwrap_or(0).min(WIDEST_LABEL);
     lines.iter().try_for_each(|(label, value)| {
-        writeln!(out, "{indent}{:width$}  {}", inert(label.as_ref()), inert(value.as_ref()))
+        writeln!(out, "{indent}{:width$}  {}", printable(label.as_ref()), printable(value.as_ref()))
     })
 }
 
@@ -52,7 +52,7 @@ pub(crate) fn section(
     lines: &[(impl AsRef<str>, String)],
     left_out: usize,
 ) -> io::Result<()> {
-    writeln!(out, "\n{}:", inert(heading))?;
+    writeln!(out, "\n{}:", printable(heading))?;
     aligned(out, "  ", lines)?;
     if left_out > 0 {
         writeln!(out, "  … and {left_out} more")?;
@@ -61,6 +61,6 @@ pub(crate) fn section(
 }
 
 /// Text from a file, without the control characters that a terminal would obey.
-fn inert(text: &str) -> String {
+fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// A scratch folder to run the command in.
-struct Desk(TempDir);
+struct Folder(TempDir);
 
 /// How a run ended.
 #[derive(Debug)]
@@ -21,11 +21,11 @@ struct Ran {
     err: String,
 }
 
-impl Desk {
+impl Folder {
     fn with(files: &[(&str, &str)]) -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        files.iter().for_each(|(name, text)| desk.write(name, text));
-        desk
+        let folder = Self(tempfile::tempdir().unwrap());
+        files.iter().for_each(|(name, text)| folder.write(name, text));
+        folder
     }
 
     fn write(&self, name: &str, text: &str) {

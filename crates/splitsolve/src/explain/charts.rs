@@ -32,16 +32,32 @@ pub struct Series {
     pub points: Vec<(f64, f64)>,
 }
 
-/// A line's label, the index of its colour, and its value at a point.
-type Line = (&'static str, usize, fn(&TracePoint) -> f64);
+/// How to draw one measure of the trace.
+struct Line {
+    label: &'static str,
+    /// An index into [`COLOURS`].
+    colour: usize,
+    dashed: bool,
+    value: fn(&TracePoint) -> f64,
+}
+
+impl Line {
+    const fn solid(label: &'static str, colour: usize, value: fn(&TracePoint) -> f64) -> Self {
+        Self { label, colour, dashed: false, value }
+    }
+
+    const fn dashed(label: &'static str, colour: usize, value: fn(&TracePoint) -> f64) -> Self {
+        Self { label, colour, dashed: true, value }
+    }
+}
 
 const RESIDUALS: [Line; 6] = [
-    ("primal residual", 0, |point| point.primal_residual),
-    ("primal tolerance", 0, |point| point.primal_tolerance),
-    ("dual residual", 1, |point| point.dual_residual),
-    ("dual tolerance", 1, |point| point.dual_tolerance),
-    ("duality gap", 2, |point| point.gap.abs()),
-    ("gap tolerance", 2, |point| point.gap_tolerance),
+    Line::solid("primal residual", 0, |point| point.primal_residual),
+    Line::dashed("primal tolerance", 0, |point| point.primal_tolerance),
+    Line::solid("dual residual", 1, |point| point.dual_residual),
+    Line::dashed("dual tolerance", 1, |point| point.dual_tolerance),
+    Line::solid("duality gap", 2, |point| point.gap.abs()),
+    Line::dashed("gap tolerance", 2, |point| point.gap_tolerance),
 ];
 
 impl Solution {
@@ -49,15 +65,17 @@ impl Solution {
     pub fn charts(&self) -> [Chart; 3] {
         [
             self.chart("Residuals and tolerances", true, &RESIDUALS),
-            self.chart("Penalty rho", true, &[("rho", 0, |point| point.rho)]),
-            self.chart("Objective", false, &[("objective", 0, |point| point.objective)]),
+            self.chart("Penalty rho", true, &[Line::solid("rho", 0, |point| point.rho)]),
+            self.chart("Objective", false, &[Line::solid("objective", 0, |point| point.objective)]),
         ]
     }
 
     /// The seconds of each step that took any, and then what no step accounts for.
     pub fn time_by_step(&self) -> Vec<(&'static str, f64)> {
         let mut steps = self.profile.seconds();
-        steps.retain(|&(step, seconds)| step != "total" && seconds > 0.0);
+        // The total comes last.
+        steps.pop();
+        steps.retain(|&(_, seconds)| seconds > 0.0);
         let rest = self.profile.total - steps.iter().map(|(_, seconds)| seconds).sum::<f64>();
         steps.extend((rest > 0.0).then_some(("other", rest)));
         steps
@@ -65,9 +83,9 @@ impl Solution {
 
     fn chart(&self, title: &'static str, logarithmic: bool, lines: &[Line]) -> Chart {
         let shows = |&(_, value): &(f64, f64)| value.is_finite() && (value > 0.0 || !logarithmic);
-        let series = lines.iter().map(|&(label, colour, value)| {
+        let series = lines.iter().map(|&Line { label, colour, dashed, value }| {
             let points = self.trace.points().iter().map(|at| (at.iteration as f64, value(at)));
-            let (colour, dashed) = (COLOURS[colour], label.ends_with("tolerance"));
+            let colour = COLOURS[colour];
             Series { label, colour, dashed, points: points.filter(shows).collect() }
         });
         Chart { title, logarithmic, series: series.filter(|s| !s.points.is_empty()).collect() }

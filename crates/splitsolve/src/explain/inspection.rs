@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use splitsolve_linalg::Matrix;
 
-use super::diagnosis::HOPELESS_SPREAD;
+use super::diagnosis::EXTREME_SPREAD;
 use super::summary::variable_name;
 use super::{Magnitudes, Spread};
 use crate::Result;
@@ -42,7 +42,7 @@ pub struct Inspection {
     pub magnitudes: IndexMap<&'static str, Spread>,
     /// The largest entries of the rows and columns of `A`, or of `P` if there are no rows.
     pub scaling: Magnitudes,
-    /// Whether those differ by more than equilibration can be trusted to cure.
+    /// Whether those differ by more than equilibration can be trusted to remove.
     pub poorly_scaled: bool,
     /// How the linear system would be solved, in words.
     pub method: &'static str,
@@ -111,7 +111,7 @@ fn inspection(qp: &Qp<'_>, analysis: &QpAnalysis) -> Inspection {
         nonconvex_variable: analysis.nonconvex_variable.map(name),
         magnitudes: parts.iter().filter_map(|&(of, part)| Some((of, Spread::of(part)?))).collect(),
         scaling,
-        poorly_scaled: scaling.ratio() > HOPELESS_SPREAD,
+        poorly_scaled: scaling.ratio() > EXTREME_SPREAD,
         method: analysis.method,
         factor_nonzeros: analysis.factor.entries as usize,
         factor_bytes: BYTES_PER_ENTRY * analysis.factor.entries as usize,

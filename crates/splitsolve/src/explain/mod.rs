@@ -14,4 +14,4 @@ pub use crate::evidence::{Evidence, Extreme, Magnitudes, Spread};
 pub use charts::{Chart, Series};
 pub use diagnosis::{Finding, Kind, Remedy};
 pub use inspection::Inspection;
-pub use summary::{Culprits, duration, significant};
+pub use summary::{CertificateSupport, duration, significant};

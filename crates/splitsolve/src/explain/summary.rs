@@ -7,14 +7,14 @@ use super::{Extreme, Magnitudes, Spread};
 use crate::formats::source::quoted;
 use crate::{Names, Solution, Status};
 
-/// The most culprits to name: enough to find the fault, few enough to read.
-const MOST_CULPRITS: usize = 10;
+/// The most entries of a certificate to name: enough to find the fault, few enough to read.
+const MOST_LISTED: usize = 10;
 /// Entries of a certificate below this share of the largest are rounding.
 const NEGLIGIBLE_SHARE: f64 = 1e-6;
 
-/// The constraints that conflict, or the variables that run away.
+/// The constraints that conflict, or the variables of an unbounded direction.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Culprits {
+pub struct CertificateSupport {
     /// What they are, in words.
     pub heading: &'static str,
     /// The names with the largest entries of the certificate, and those entries over the largest.
@@ -38,14 +38,22 @@ impl Solution {
             lines.extend(known.map(|(label, value)| (label, format!("{value:.1e}"))));
         }
         lines.push(("iterations", self.iterations.to_string()));
+        lines.extend(self.finished_by.map(|method| ("finished by", method.as_str().into())));
         lines.push(("time", duration(self.profile.total)));
         lines.push(("guarantee", self.guarantee.as_str().into()));
+        // A run that was saved without its method was saved without this too.
+        if self.status.is_converged() && self.finished_by.is_some() {
+            lines.push(("certified", if self.certified { "yes" } else { "no" }.into()));
+        }
         lines
     }
 
     /// What the status means, in a sentence.
     pub fn verdict(&self) -> &'static str {
         match self.status {
+            Status::Solved if self.certified => {
+                "The point is feasible, and the duality gap bounds how far its objective is from the best."
+            }
             Status::Solved => "The problem is convex and the point passed every optimality test.",
             Status::Stationary => "The run converged, but the point need not be a minimum.",
             Status::PrimalInfeasible => "No point satisfies all the constraints.",
@@ -68,19 +76,23 @@ impl Solution {
     }
 
     /// On an infeasible verdict, the constraints or variables that weigh most in its proof.
-    pub fn culprits(&self) -> Option<Culprits> {
+    pub fn culprits(&self) -> Option<CertificateSupport> {
         let (heading, name): (_, fn(&Self, usize) -> String) = match self.status {
             Status::PrimalInfeasible => ("Constraints that conflict most", Self::constraint_name),
-            Status::DualInfeasible => ("Variables that run away", Self::variable_name),
+            Status::DualInfeasible => ("Variables of the unbounded direction", Self::variable_name),
             _ => return None,
         };
         let largest = self.certificate.iter().fold(0.0, |largest, v| v.abs().max(largest));
         let shares = self.certificate.iter().map(|value| value / largest).enumerate();
         let mut shares: Vec<_> = shares.filter(|(_, s)| s.abs() > NEGLIGIBLE_SHARE).collect();
         shares.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-        let others = shares.len().saturating_sub(MOST_CULPRITS);
-        let leading = shares.iter().take(MOST_CULPRITS).map(|&(at, share)| (name(self, at), share));
-        (!shares.is_empty()).then(|| Culprits { heading, leading: leading.collect(), others })
+        let others = shares.len().saturating_sub(MOST_LISTED);
+        let leading = shares.iter().take(MOST_LISTED).map(|&(at, share)| (name(self, at), share));
+        (!shares.is_empty()).then(|| CertificateSupport {
+            heading,
+            leading: leading.collect(),
+            others,
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use splitsolve::engine::ShardProfile;
 use splitsolve::explain::{Kind, duration, significant};
-use splitsolve::{Profile, Solution, Status};
+use splitsolve::{Method, Profile, Solution, Status};
 
 /// A solved run of ten seconds, changed by `plant`.
 fn planted(plant: impl FnOnce(&mut Solution)) -> Solution {
@@ -57,6 +57,22 @@ fn a_run_with_no_trace_still_has_a_diagnosis_and_a_page() {
     let broken = Solution::default();
     assert_eq!(kinds(&broken), [Kind::Stalled]);
     assert!(broken.report_html("<b>").unwrap().contains("<h1>&lt;b&gt;</h1>"));
+}
+
+#[test]
+fn the_method_and_the_certificate_are_told_only_if_they_were_recorded() {
+    let told = |run: &Solution| {
+        let line = |wanted| run.summary().into_iter().find(|(label, _)| *label == wanted);
+        ["finished by", "certified"].map(|label| line(label).map(|(_, value)| value))
+    };
+    let mut run = planted(|_| {});
+    assert_eq!(told(&run), [None, None]);
+    run.finished_by = Some(Method::InteriorPoint);
+    assert_eq!(told(&run), [Some("interior_point".into()), Some("no".into())]);
+    run.certified = true;
+    assert_eq!(told(&run)[1].as_deref(), Some("yes"));
+    let page = run.report_html("run").unwrap();
+    assert!(page.contains("interior_point") && page.contains("the duality gap bounds"));
 }
 
 #[test]

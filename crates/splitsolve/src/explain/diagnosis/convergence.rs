@@ -9,39 +9,40 @@ use crate::{Solution, Status};
 const SLOW_ITERATIONS: usize = 1000;
 /// ADMM slows visibly once the sizes that it works on differ by this factor.
 const POOR_SPREAD: f64 = 1e3;
-/// Past this factor equilibration is no cure, since the verdict is in the user's units.
-pub(crate) const HOPELESS_SPREAD: f64 = 1e8;
+/// Past this factor equilibration does not suffice, since the verdict is in the user's units.
+pub(crate) const EXTREME_SPREAD: f64 = 1e8;
 /// Healthy residuals stay within about a factor of ten of each other.
-const LARGE_LAG: f64 = 20.0;
-/// With no solution one residual tends to zero, so the lag grows past any such bound.
-const UNBOUNDED_LAG: f64 = 100.0;
-/// Near balance the lag goes as the square of the error in `rho`, and far from it as the error
+const LARGE_IMBALANCE: f64 = 20.0;
+/// With no solution one residual tends to zero, so their ratio grows past any such bound.
+const INFEASIBLE_IMBALANCE: f64 = 100.0;
+/// Near balance their ratio goes as the square of the error in `rho`, and far from it as the error
 /// itself. The advice takes the power between their inverses.
-const LAG_EXPONENT: f64 = 0.75;
-/// The furthest that the lag predicts the right `rho`.
+const IMBALANCE_EXPONENT: f64 = 0.75;
+/// The furthest that the ratio predicts the right `rho`.
 const LARGEST_RHO_STEP: f64 = 1e6;
 /// Iterations without which a flat stretch may be chance.
-const TELLING_SPAN: usize = 25;
+const MIN_TREND_ITERATIONS: usize = 25;
 /// A residual that moves less than this, although `rho` could adapt, has reached its limit.
 const FLAT_DRIFT: f64 = 0.02;
 /// A tiny fixed `rho` also keeps a residual nearly flat, so then it must be this still.
-const FROZEN_DRIFT: f64 = 1e-9;
+const FIXED_RHO_FLAT_DRIFT: f64 = 1e-9;
 /// An objective that keeps three digits looks finished to someone who watches it.
 const SETTLED_DRIFT: f64 = 1e-3;
 /// A constraint counts as violated at this many times its tolerance.
 const VIOLATED_EXCESS: f64 = 10.0;
 /// A run has stalled if it would need this many times its iterations so far.
 const STALLED_MULTIPLE: f64 = 100.0;
-/// ADMM's rate slackens as it goes, so a budget is set at this many times the estimate.
+/// ADMM's rate falls as it goes, so a budget is set at this many times the estimate.
 const BUDGET_MARGIN: f64 = 3.0;
 /// The budget to try, as a multiple of the last, when the run was too short to show a rate.
-const BLIND_MULTIPLE: usize = 100;
+const DEFAULT_BUDGET_MULTIPLE: usize = 100;
 
 /// The findings on convergence, causes first.
 pub(super) fn findings(run: &Solution) -> Vec<Finding> {
     let (evidence, converged) = (&run.evidence, run.status.is_converged());
-    let hampered = run.iterations > SLOW_ITERATIONS && !(evidence.scale && evidence.adaptive_rho);
-    if run.status.is_infeasible() || (converged && !hampered) {
+    let slow_by_settings =
+        run.iterations > SLOW_ITERATIONS && !(evidence.scale && evidence.adaptive_rho);
+    if run.status.is_infeasible() || (converged && !slow_by_settings) {
         return Vec::new();
     }
     let mut findings = Vec::from_iter(poor_scaling(run));
@@ -50,17 +51,32 @@ pub(super) fn findings(run: &Solution) -> Vec<Finding> {
         findings.push(breakdown(run));
     } else if converged {
         findings.extend(history.and_then(|history| unbalanced_penalty(run, &history)));
+        findings.iter_mut().for_each(|finding| finding.evidence += &ending(run));
     } else if let Some(history) = history {
         let infeasible = likely_infeasible(run, &history);
-        let hopeless = infeasible.is_some();
+        let has_no_solution = infeasible.is_some();
         findings.extend(infeasible.or_else(|| unbalanced_penalty(run, &history)));
         findings.extend(settled_early(&history));
-        findings.extend((!hopeless).then(|| progress(run, &history)));
+        findings.extend((!has_no_solution).then(|| progress(run, &history)));
     } else {
         let evidence = "The run ended before its first check of the residuals.".into();
-        findings.push(larger_budget(run, evidence, BLIND_MULTIPLE * run.iterations.max(1)));
+        findings.push(larger_budget(
+            run,
+            evidence,
+            DEFAULT_BUDGET_MULTIPLE * run.iterations.max(1),
+        ));
     }
     findings
+}
+
+/// A sentence on how a slow run converged in the end, which need not have been by ADMM.
+fn ending(run: &Solution) -> String {
+    let Some(method) = run.finished_by else { return String::new() };
+    let (method, not) = (method.as_str(), if run.certified { "" } else { "not " });
+    format!(
+        " The run took {} iterations, was finished by {method}, and is {not}certified.",
+        run.iterations
+    )
 }
 
 fn poor_scaling(run: &Solution) -> Option<Finding> {
@@ -71,7 +87,7 @@ fn poor_scaling(run: &Solution) -> Option<Finding> {
         _ if !evidence.scale => given.ratio() > POOR_SPREAD,
         _ if run.status.is_converged() => false,
         Some(after) if after.ratio() > POOR_SPREAD => true,
-        _ => given.ratio() > HOPELESS_SPREAD,
+        _ => given.ratio() > EXTREME_SPREAD,
     };
     let sizes = given.extremes(run.names.as_deref()).into_iter();
     let sizes: Vec<_> = sizes.map(|(what, range)| format!("{what} from {range}")).collect();
@@ -96,20 +112,22 @@ fn breakdown(run: &Solution) -> Finding {
 
 /// With no solution, one residual tends to a constant that is not zero, and the other to zero.
 fn likely_infeasible(run: &Solution, history: &History<'_>) -> Option<Finding> {
-    let flat = if run.evidence.adaptive_rho { FLAT_DRIFT } else { FROZEN_DRIFT };
+    let flat = if run.evidence.adaptive_rho { FLAT_DRIFT } else { FIXED_RHO_FLAT_DRIFT };
     let (primal, dual) = (history.typical(primal_excess), history.typical(dual_excess));
     let (last, span) = (history.last(), history.span());
-    let stuck = |excess: f64, other: f64, drift| {
-        span >= TELLING_SPAN && excess > VIOLATED_EXCESS.max(UNBOUNDED_LAG * other) && drift < flat
+    let is_constant = |excess: f64, other: f64, drift| {
+        span >= MIN_TREND_ITERATIONS
+            && excess > VIOLATED_EXCESS.max(INFEASIBLE_IMBALANCE * other)
+            && drift < flat
     };
-    let (evidence, advice) = if stuck(primal, dual, history.drift(|p| p.primal_residual)) {
+    let (evidence, advice) = if is_constant(primal, dual, history.drift(|p| p.primal_residual)) {
         let evidence = format!(
             "The primal residual has stayed at {:.1e} for {span} iterations while the dual \
              residual is far smaller, as when the constraints cannot all hold.",
             last.primal_residual
         );
         (evidence, "Relax the constraints one at a time to find those that conflict.")
-    } else if stuck(dual, primal, history.drift(|p| p.dual_residual))
+    } else if is_constant(dual, primal, history.drift(|p| p.dual_residual))
         && (run.evidence.adaptive_rho || run.evidence.rho.is_none())
         && history.drift(|p| p.objective) > FLAT_DRIFT
     {
@@ -136,11 +154,12 @@ fn unbalanced_penalty(run: &Solution, history: &History<'_>) -> Option<Finding> 
     };
     // When the solver both chose `rho` and adapts it, a better guess would not last.
     let users_choice = !evidence.adaptive_rho || evidence.rho.is_some();
-    if !users_choice || lagging.1 <= 1.0 || lagging.1 < LARGE_LAG * leading.1 {
+    if !users_choice || lagging.1 <= 1.0 || lagging.1 < LARGE_IMBALANCE * leading.1 {
         return None;
     }
     let rho = evidence.rho.filter(|_| !evidence.adaptive_rho).unwrap_or(history.last().rho);
-    let step = (primal / dual).powf(LAG_EXPONENT).clamp(1.0 / LARGEST_RHO_STEP, LARGEST_RHO_STEP);
+    let step =
+        (primal / dual).powf(IMBALANCE_EXPONENT).clamp(1.0 / LARGEST_RHO_STEP, LARGEST_RHO_STEP);
     let better = significant(rho * step, 1);
     let seen = format!(
         "With rho at {}, the {} residual is {} times its tolerance, and the {} residual {} times.",
@@ -186,12 +205,12 @@ fn progress(run: &Solution, history: &History<'_>) -> Finding {
         let estimate = significant(needed.ceil(), 2);
         let evidence = format!("{fall}; at that rate it needs about {estimate} more.");
         larger_budget(run, evidence, (BUDGET_MARGIN * (done as f64 + needed)) as usize)
-    } else if span < TELLING_SPAN {
+    } else if span < MIN_TREND_ITERATIONS {
         let now = significant(now, 2);
         let evidence = format!(
             "The error is {now} times the tolerance, and {done} iterations are too few to show a rate."
         );
-        larger_budget(run, evidence, BLIND_MULTIPLE * done)
+        larger_budget(run, evidence, DEFAULT_BUDGET_MULTIPLE * done)
     } else {
         stalled(run, format!("{fall}, which is next to no progress."), now)
     }

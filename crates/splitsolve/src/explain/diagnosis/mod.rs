@@ -9,7 +9,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{Guarantee, Solution};
-pub(super) use convergence::HOPELESS_SPREAD;
+pub(super) use convergence::EXTREME_SPREAD;
 
 /// What a finding is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
