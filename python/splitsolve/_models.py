@@ -1,6 +1,6 @@
 """The Lasso and its path."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, Unpack
 
@@ -86,17 +86,25 @@ def lasso_path(
     coefficient down to `eps` times that. `l1_ratio` below 1 gives the elastic net, and a matrix `y`
     the multi-task Lasso. As in scikit-learn there is no intercept: centre `X` and `y` for one.
     """
-    several = np.ndim(y) == 2
+    model = {"l1_ratio": l1_ratio, "penalty_weights": penalty_weights}
+    return counted_path(X, y, sample_weight, alphas, eps, positive, model, settings)[0]
+
+
+def counted_path(
+    X: MatrixLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    alphas: int | ArrayLike | None,
+    eps: float,
+    positive: bool,
+    model: Mapping[str, Any],
+    settings: Mapping[str, Any],
+) -> tuple[LassoPath, list[int]]:
+    """Return the path of a `model` with no intercept, and the iterations of each fit."""
+    several, lower = np.ndim(y) == 2, 0.0 if positive else None
     problem = models.Problem(
-        X,
-        y,
-        sample_weight,
-        intercept=False,
-        l1_ratio=l1_ratio,
-        lower=0.0 if positive else None,
-        penalty_weights=penalty_weights,
-        multi_task=several or None,
+        X, y, sample_weight, intercept=False, lower=lower, multi_task=several or None, **model
     )
     path = problem.path(alpha_grid(problem, alphas, eps), **settings)
-    coefs = path["coefficients"].T
-    return LassoPath(path["alphas"], coefs if several else coefs[0], path["gaps"])
+    coefs = path["coefficients"].T if several else path["coefficients"].T[0]
+    return LassoPath(path["alphas"], coefs, path["gaps"]), path["iterations"].tolist()

@@ -20,13 +20,14 @@ import splitsolve as ss
 from splitsolve import estimators
 from splitsolve import functions as fn
 
+PLACES = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+
 
 @pytest.fixture(scope="module")
 def client():
-    places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 10}),
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **places) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **PLACES) as cluster,
         Client(cluster.scheduler_address) as client,
     ):
         yield client
@@ -38,7 +39,7 @@ def chunked(X, y, count=5):
     return da.from_array(X, chunks=(sizes, 7)), da.from_array(y, chunks=100)
 
 
-def killer(client, check):
+def killer(client, check, how=signal.SIGKILL):
     """A callback that kills a worker which holds blocks, and the list of those it killed."""
     killed, seen = [], []
 
@@ -47,7 +48,7 @@ def killer(client, check):
         if len(seen) == check:
             facts = client.run(lambda dask_worker: (len(dask_worker.state.actors), os.getpid()))
             killed.append(max(facts.values())[1])
-            os.kill(killed[0], signal.SIGKILL)
+            os.kill(killed[0], how)
 
     client.wait_for_workers(2)
     return callback, killed
@@ -169,6 +170,29 @@ def test_a_slow_worker_is_waited_for_and_found(client):
     result = ss.consensus([fn.SquaredDistance([1.0]), slow], client=client, tol=1e-3)
     assert result.profile["waiting"] > result.profile["communication"]
     assert "slow_worker" in [finding.kind for finding in result.diagnose()]
+
+
+def test_rows_stay_paired_after_a_merge_and_the_loss_of_a_worker(client):
+    a, key = np.random.default_rng(0).normal(size=1200), np.arange(1200)
+    parts = {"a": a, "key": key}, {"y": np.where(a > 0, "up", "down"), "key": key}
+    merged = dd.merge(*(dd.from_pandas(pd.DataFrame(part), 4) for part in parts), on="key")
+    callback, killed = killer(client, 2)
+    model = estimators.LogisticRegression(settings={"callback": callback})
+    model.fit(merged[["a"]], merged.y)
+    assert killed
+    here = estimators.LogisticRegression().fit(a[:, None], parts[1]["y"])
+    assert_allclose(model.coef_, here.coef_, rtol=1e-3)
+    assert model.score(merged[["a"]], merged.y) > 0.99
+    with pytest.raises(ValueError, match="cannot be paired"):
+        model.fit(merged[["a"]].values, merged.y.values)
+
+
+def test_an_adaptive_cluster_grows_from_no_workers():
+    with LocalCluster(n_workers=0, threads_per_worker=1, processes=True, **PLACES) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        with Client(cluster, set_as_default=False) as client:
+            blocks = [fn.SquaredDistance([1.0]), fn.SquaredDistance([3.0])]
+            assert_allclose(ss.consensus(blocks, client=client).x, 2, atol=1e-5)
 
 
 def test_consensus_survives_a_killed_worker(client):

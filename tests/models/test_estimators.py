@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from sklearn import linear_model, svm
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn import config_context, linear_model, metrics, svm
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -52,6 +52,14 @@ def test_scikit_learns_own_checks(name):
         ("LogisticRegression", {"C": 0.3, "l1_ratio": 0.6, "solver": "saga"}, three, TIGHT),
         ("LogisticRegression", {"C": 0.3, "l1_ratio": 1, "solver": "saga"}, two, TIGHT),
         ("LinearSVC", {"C": 0.1, "fit_intercept": False}, three, SEEDED),
+        ("LinearSVC", {"C": 0.1, "fit_intercept": False, "class_weight": {"a": 5}}, three, SEEDED),
+        (
+            "LinearSVC",
+            {"C": 0.1, "fit_intercept": False, "class_weight": "balanced"},
+            three,
+            SEEDED,
+        ),
+        ("LinearSVC", {"C": 0.1, "fit_intercept": False, "class_weight": {0: 5}}, two, SEEDED),
         ("LinearSVC", {"C": 0.1, "fit_intercept": False, "penalty": "l1"}, two, SEEDED),
     ],
 )
@@ -85,6 +93,77 @@ def test_the_logistic_search_matches_scikit_learn(target, legacy, refit):
             mine, theirs = ([table[key] for key in theirs] for table in (mine, theirs))
         assert_allclose(mine, theirs, atol=1e-4)
     assert ours.n_iter_.shape == peer.n_iter_.shape
+
+
+@pytest.mark.parametrize(
+    ("labels", "scoring"), [((1, 2), "recall"), (("no", "yes"), "f1"), ((3, 7), "neg_brier_score")]
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_logistic_search_scores_the_last_class(labels, scoring):
+    target = np.array(labels)[two.astype(int)]
+    peer = linear_model.LogisticRegressionCV(Cs=[0.01, 0.1, 1], cv=3, scoring=scoring, **TIGHT)
+    ours = estimators.LogisticRegressionCV(**peer.get_params() | {"tol": 1e-9})
+    expected = peer.fit(X, target).scores_[labels[1]]
+    assert_allclose(ours.fit(X, target).scores_[labels[1]], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", ["ab", "abc"])
+def test_a_fold_may_lack_classes(classes):
+    target, count = np.repeat(list(classes), 4), len(classes)
+    search = estimators.LogisticRegressionCV(Cs=[1e-6], cv=KFold(count), scoring="neg_brier_score")
+    # The class that is held out gets no probability, and the others share it evenly.
+    expected = -1 if count == 2 else -1.5
+    assert_allclose(search.fit(X[: len(target)], target).scores_["b"], expected, atol=1e-3)
+
+
+def test_metadata_goes_where_it_is_requested():
+    groups, folds = np.arange(90) % 6, GroupKFold(3)
+    options = {"alphas": 5, "cv": folds}
+    expected = estimators.LassoCV(**options).fit(X, y, weights, groups).mse_path_
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        estimators.LassoCV().fit(X, y, other=groups)
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(estimators.LassoCV(**options).set_fit_request(sample_weight=True))
+        pipeline.fit(X, y, groups=groups, sample_weight=weights)
+        assert_allclose(pipeline[-1].mse_path_, expected)
+        for is_weighted in (True, False):
+            scorer = metrics.get_scorer("neg_log_loss").set_score_request(sample_weight=is_weighted)
+            options = {"Cs": [0.1, 1], "l1_ratios": [0], "cv": folds, "scoring": scorer, **TIGHT}
+            ours, peer = (
+                module.LogisticRegressionCV(**options, use_legacy_attributes=False)
+                for module in (estimators, linear_model)
+            )
+            for model in (ours.set_params(tol=1e-9), peer):
+                model.fit(X, two, sample_weight=weights, groups=groups)
+            assert_allclose(ours.scores_, peer.scores_, atol=1e-4)
+            given = {"sample_weight": weights} if is_weighted else {}
+            assert ours.score(X, two, **given) == pytest.approx(peer.score(X, two, **given), 1e-4)
+
+
+@pytest.mark.parametrize(
+    "name", ["Lasso", "ElasticNet", "LassoCV", "ElasticNetCV", "MultiTaskLasso"]
+)
+def test_the_path_is_scikit_learns(name):
+    target = Y if name == "MultiTaskLasso" else y
+    options = {"alphas": 4, "eps": 0.05, "precompute": False, "return_n_iter": True, **TIGHT}
+    ours, peer = (getattr(m, name).path(X, target, **options) for m in (estimators, linear_model))
+    assert_allclose(ours[0], peer[0])
+    assert_allclose(ours[1], peer[1], atol=1e-5)
+    assert len(ours[3]) == 4
+
+
+def test_scikit_learns_limits_are_taken():
+    peer = linear_model.Lasso(0.1, **TIGHT).fit(X, y)
+    ours = estimators.Lasso(0.1, tol=0, max_iter=None).fit(X, y, check_input=False)
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-8)
+    assert estimators.LogisticRegression(tol=10).fit(X, two).result_.status == "solved"
+
+
+def test_unpenalised_classes_add_up_to_zero():
+    model = estimators.LogisticRegression(C=np.inf).fit(X[:, :2], three)
+    peer = linear_model.LogisticRegression(C=np.inf, **TIGHT).fit(X[:, :2], three)
+    assert_allclose(model.coef_, peer.coef_, atol=1e-3)
+    assert_allclose(model.coef_.sum(axis=0), 0, atol=1e-12)
 
 
 def test_the_intercept_of_the_hinge_loss_is_not_penalised():
@@ -142,7 +221,7 @@ def test_the_logistic_objective_is_exact_at_extreme_margins():
 )
 def test_a_warm_start_at_the_answer_needs_no_iteration(model, target):
     assert model.fit(X, target).result_.iterations > 0
-    assert model.fit(X, target).result_.iterations == 0
+    assert model.fit(X, target).result_.iterations == model.n_iter_ == 0
 
 
 def test_pipelines_searches_pickles_and_column_names():

@@ -9,16 +9,13 @@ from .._native import Result, distributed
 from .._types import MatrixLike, Settings
 from ..functions import Function, Point
 from .cluster import Cluster
-from .ranks import require_alike, together
+from .ranks import together
+from .workers import Workers
 
 #: Functions, or with `client=` futures or delayed objects that give functions.
 Functions: TypeAlias = Iterable[Function | Any]
 Variables: TypeAlias = Sequence[Iterable[int] | None] | None
 Path: TypeAlias = str | PathLike[str] | None
-
-
-#: The settings that each rank may choose for itself.
-_OWN_SETTINGS = ("callback", "threads", "time_limit", "verbose", "warm_start")
 
 
 def consensus(
@@ -93,14 +90,9 @@ def _solve(
         names = [f"shard {index}{place}" for index in range(len(sources))]
         if client is None:
             host = _build(list(zip(names, sources, strict=True)))
-    if comm is not None:
-        common = {name: value for name, value in settings.items() if name not in _OWN_SETTINGS}
-        common["use of warm_start"] = settings.get("warm_start") is not None
-        common["use of checkpoint"] = checkpoint is not None
-        require_alike(comm, common | {"g": repr(g), "use of sharing": shares})
     if client is None:
         return distributed.solve(shares, host, g, comm, checkpoint, settings)
-    with Cluster(client, names, sources, _build) as cluster:
+    with Cluster(Workers(client, settings.get("time_limit")), names, sources, _build) as cluster:
         return distributed.solve(shares, cluster, g, None, checkpoint, settings)
 
 

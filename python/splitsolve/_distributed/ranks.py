@@ -30,15 +30,3 @@ def together(comm: Any) -> Iterator[None]:
     for rank, message in enumerate(comm.allgather(None)):
         if message is not None:
             raise ValueError(f"rank {rank} failed: {message}")
-
-
-def require_alike(comm: Any, arguments: dict[str, object]) -> None:
-    """Refuse ranks whose `arguments` differ: they would wait in different exchanges for ever."""
-    first, *others = comm.allgather(arguments)
-    for rank, other in enumerate(others, 1):
-        for name in sorted(first.keys() | other.keys()):
-            if first.get(name) != other.get(name):
-                raise ValueError(
-                    f"every rank needs the same {name}, but rank 0 has {first.get(name)} and rank "
-                    f"{rank} has {other.get(name)}"
-                )

@@ -2,15 +2,17 @@
 
 A class that shares its name with one of scikit-learn's has the same parameters, objective and
 fitted attributes, except that `tol` and `max_iter` are splitsolve's and that no intercept is
-penalised. Parameters that only choose among scikit-learn's algorithms are accepted and unused.
+penalised. So `intercept_scaling` is unused, and the model differs from liblinear's, whose intercept
+is penalised. Parameters that choose among scikit-learn's algorithms are accepted and unused.
 """
 
 from .._extras import needs
-from .._models import lasso_path
 
 with needs("sklearn"):
     from ._classification import LinearSVC, LogisticRegression
+    from ._limits import ConvergenceWarning as ConvergenceWarning
     from ._matrices import GraphicalLasso, RobustPCA
+    from ._paths import enet_path, lasso_path
     from ._regression import (
         ElasticNet,
         GeneralizedLasso,
@@ -37,5 +39,6 @@ __all__ = [
     "MultiTaskLasso",
     "QuantileRegressor",
     "RobustPCA",
+    "enet_path",
     "lasso_path",
 ]

@@ -3,24 +3,27 @@
 Each estimator is a dataclass, which gives it the plain constructor that scikit-learn asks for.
 """
 
+import copy
 import functools
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._distributed import fit_dask, is_dask, map_rows
+from .._arrays import as_array
+from .._distributed.chunks import is_dask, map_rows
+from .._distributed.table import Fitted, Table
+from .._distributed.targets import Recode, one_target, unchanged
 from .._native import Result, models
 from .._types import Array, MatrixLike
-
-#: The coefficients, with a row for each feature; the intercepts; and the run.
-Fitted = tuple[Array, Array, Result]
+from ._limits import MAX_ITER, TOL, in_turn, limits
 
 _SPARSE_FORMATS = ("csc", "csr")
 
@@ -30,22 +33,49 @@ def by_chunks(method: Callable[[Any, MatrixLike], Any]) -> Callable[[Any, Matrix
 
     @functools.wraps(method)
     def apply(self: Any, X: MatrixLike) -> Any:
-        return map_rows(functools.partial(method, self), X) if is_dask(X) else method(self, X)
+        if not is_dask(X):
+            return method(self, X)
+        return map_rows(functools.partial(method, _for_workers(self)), X)
 
     return apply
+
+
+def _for_workers(estimator: Any) -> Any:
+    """Return a copy without what predictions do not need, and may be large or not pickle."""
+    estimator = copy.copy(estimator)
+    for name in ("settings", "cv", "scoring", "result_", "coefs_paths_"):
+        vars(estimator).pop(name, None)
+    return estimator
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):
     """An estimator that runs splitsolve."""
 
-    tol: float = 1e-6
-    max_iter: int = 250_000
+    tol: float = TOL
+    max_iter: int = MAX_ITER
     #: Any other settings of a solve by name, such as `threads` or `time_limit`.
     settings: dict[str, Any] | None = None
 
+    if TYPE_CHECKING:
+        #: The run, or a list of runs. Annotated at run time, it would become a parameter.
+        result_: Any = field(init=False)
+
+    @property
+    def certified_(self) -> bool:
+        """Whether a duality gap proves the fit optimal to `tol`, in every run of `result_`."""
+        runs = self.result_ if isinstance(self.result_, list) else [self.result_]
+        return all(run is not None and run.certified for run in runs)
+
+    @property
+    def finished_by_(self) -> Any:
+        """The method that finished the run, or `None` after a limit. A list if `result_` is one."""
+        if isinstance(self.result_, list):
+            return [run.finished_by for run in self.result_]
+        return None if self.result_ is None else self.result_.finished_by
+
     def _settings(self) -> dict[str, Any]:
-        settings = {"tol": self.tol, "max_iter": self.max_iter}
+        settings = limits(self.tol, self.max_iter)
         settings["verbose"] = bool(getattr(self, "verbose", False))
         if (jobs := getattr(self, "n_jobs", None)) is not None and jobs > 0:
             settings["threads"] = jobs
@@ -68,6 +98,12 @@ class LinearEstimator(Estimator):
     penalty_weights: ArrayLike | None = None
     #: `(lower, upper)` on the coefficients; each is `None`, a number or one for each feature.
     bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None
+
+    if TYPE_CHECKING:
+        coef_: Any = field(init=False)
+        intercept_: Any = field(init=False)
+        n_iter_: Any = field(init=False)
+        dual_gap_: Any = field(init=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,14 +128,27 @@ class LinearEstimator(Estimator):
             **self._objective(),
         }
 
-    def _samples(self, X: MatrixLike, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        """Check and convert the arguments of `fit`. The engine's first pass looks for NaN."""
+    def _table(self, X: Any, y: Any, sample_weight: Any, **others: Any) -> Table:
+        """Evaluate Dask samples. A `y` of one column passes for a vector."""
+        if y is None:
+            raise ValueError("y is missing")
+        shape = y.shape if is_dask(y) else np.shape(y)
+        if shape[1:] not in ((), (1,)) and not self.__sklearn_tags__().target_tags.multi_output:
+            raise ValueError(f"y must be a vector, but has {shape[1]} columns")
+        return Table(X, self._settings(), y=y, sample_weight=sample_weight, **others)
+
+    def _samples(self, X: Any, y: Any, weights: Any, **others: Any) -> tuple[Any, Any, Any]:
+        """Check and convert the arguments of `fit`. The engine's first pass looks for NaN.
+
+        A Dask `X` becomes a `Table`, which holds `y`, the weights and any `others` as well.
+        """
         if is_dask(X):
+            table = self._table(X, y, weights, **others)
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
                 self.feature_names_in_ = np.array(X.columns, dtype=object)
-            return X, y, sample_weight
+            return table, y if is_dask(y) else np.asarray(y), None
         if _are_plain(X, y):
             # The general check takes longer than a small fit.
             self.n_features_in_ = X.shape[1]
@@ -114,17 +163,37 @@ class LinearEstimator(Estimator):
                 ensure_all_finite=False,
                 multi_output=self.__sklearn_tags__().target_tags.multi_output,
             )
-        if isinstance(sample_weight, Real):
-            sample_weight = np.full(len(y), sample_weight)
-        elif sample_weight is not None:
-            sample_weight = np.asarray(sample_weight)
-        return X, y, sample_weight
+        if isinstance(weights, Real):
+            weights = np.full(len(y), weights)
+        elif weights is not None:
+            weights = _weights(weights, len(y))
+        return X, y, weights
 
-    def _solve(self, X: Any, y: Any, sample_weight: Any, start: Array | None) -> Fitted:
-        settings = {"warm_start": start, **self._settings()}
-        if is_dask(X):
-            return fit_dask(X, y, sample_weight, self._model(), settings)[:3]
-        return models.Problem(X, y, sample_weight, **self._model()).fit(**settings)
+    def _solve(
+        self, samples: tuple[Any, Any, Any], settings: dict[str, Any], recode: Recode, **model: Any
+    ) -> Fitted:
+        X, y, weights = samples
+        if isinstance(X, Table):
+            return X.fit(self._model() | model, settings, recode)
+        return models.Problem(X, *recode(y, weights), **self._model() | model).fit(**settings)
+
+    def _fit_together(self, samples: tuple[Any, Any, Any], outputs: int, recode: Recode) -> Fitted:
+        """Fit all outputs in one solve."""
+        return self._solve(
+            samples, {"warm_start": self._start(outputs), **self._settings()}, recode
+        )
+
+    def _fit_apart(self, samples: tuple[Any, Any, Any], recodes: Sequence[Recode]) -> Self:
+        """Fit each output by itself, and keep the list of runs."""
+        count, start, fits = len(recodes), self._start(len(recodes)), []
+        for k, settings in enumerate(in_turn(self._settings(), count)):
+            own = None if start is None else start[:, k]
+            fits.append(self._solve(samples, {"warm_start": own, **settings}, recodes[k]))
+        coefs, intercepts, results = zip(*fits, strict=True)
+        self.coef_, self.intercept_ = np.vstack([coef.T for coef in coefs]), np.hstack(intercepts)
+        self.result_, self.n_iter_ = list(results), list(map(self._iterations, results))
+        self.dual_gap_ = np.array([result.gap for result in results])
+        return self
 
     def _start(self, outputs: int) -> Array | None:
         """Return the last fit, with the intercepts as its last row, if a warm start can use it."""
@@ -136,13 +205,33 @@ class LinearEstimator(Estimator):
         intercepts = np.broadcast_to(getattr(self, "intercept_", 0.0), outputs)
         return np.vstack([np.atleast_2d(coef).T, intercepts])
 
+    def _iterations(self, result: Result) -> int:
+        """Return a run's `n_iter_`, which scikit-learn lets be zero only for a warm start."""
+        return max(result.iterations, 0 if getattr(self, "warm_start", False) else 1)
+
     def _keep(self, coef: Any, intercept: Any, result: Result) -> Self:
-        self.coef_: Any = coef
-        self.intercept_: Any = intercept
-        self.result_: Any = result
-        self.n_iter_: Any = max(result.iterations, 1)
-        self.dual_gap_: Any = result.gap
+        self.coef_, self.intercept_, self.result_ = coef, intercept, result
+        self.n_iter_, self.dual_gap_ = self._iterations(result), result.gap
         return self
+
+    def _scored(self, metric: Callable[..., Any], X: Any, y: Any, weights: Any) -> Any:
+        """Return a `metric` of the predictions. Of Dask samples, only those and `y` come here."""
+        if not is_dask(X):
+            return metric(y, self.predict(X), sample_weight=weights)
+        table = self._table(X, y, weights)
+        predicted = table.gather("X", self._on_shards(X, "predict"))
+        return metric(table.gather("y"), predicted, sample_weight=table.gather("sample_weight"))
+
+    def _on_shards(self, X: Any, method: str) -> Any:
+        """Check the columns of a Dask `X`, and return `method` for its shards, which have none."""
+        self.predict(X)
+        nameless = _for_workers(self)
+        nameless.__dict__.pop("feature_names_in_", None)
+        return getattr(nameless, method)
+
+    def predict(self, X: MatrixLike) -> Any:
+        """Return the prediction for each sample."""
+        raise NotImplementedError
 
     def _decision(self, X: MatrixLike) -> Any:
         product = self._features(X) @ self.coef_.T
@@ -154,27 +243,18 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A sample weight of 2 acts as two copies of the sample."""
-        X, y, sample_weight = self._samples(X, y, sample_weight)
-        if np.ndim(y) == 2:
-            return self._fit_several(X, y, sample_weight)
-        coef, intercept, result = self._solve(X, y, sample_weight, self._start(1))
-        return self._keep(coef[:, 0], intercept[0], result)
+        samples = self._samples(X, y, sample_weight)
+        columns = samples[1].shape[1:]
+        if columns > (1,):
+            return self._fit_apart(
+                samples, [functools.partial(one_target, k) for k in range(*columns)]
+            )
+        coef, intercept, result = self._fit_together(samples, 1, unchanged)
+        return self._keep(coef[:, 0], intercept if columns else intercept[0], result)
 
-    def _fit_several(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        """Fit each column of `y` by itself."""
-        count, start = y.shape[1], self._start(y.shape[1])
-        fits = [
-            self._solve(X, y[:, [k]], sample_weight, None if start is None else start[:, k])
-            for k in range(count)
-        ]
-        coefs, intercepts, results = zip(*fits, strict=True)
-        coef = np.hstack(coefs).T
-        self._keep(coef[0] if count == 1 else coef, np.hstack(intercepts), results[0])
-        if count > 1:
-            self.result_ = list(results)
-            self.n_iter_ = [max(result.iterations, 1) for result in results]
-            self.dual_gap_ = np.array([result.gap for result in results])
-        return self
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
+        """Return the coefficient of determination of the predictions."""
+        return self._scored(r2_score, X, y, sample_weight)
 
     @by_chunks
     def predict(self, X: MatrixLike) -> Any:
@@ -193,6 +273,14 @@ def _are_plain(X: Any, y: Any) -> bool:
     if not (is_matrix and type(y) is np.ndarray and X.ndim == 2 and X.dtype == np.float64):
         return False
     return min(X.shape) > 0 and y.shape == X.shape[:1] and y.dtype.kind in "biuf"
+
+
+def _weights(weights: Any, samples: int) -> Array:
+    """Return the sample weights as a vector of numbers. The engine checks their values."""
+    vector = as_array(weights, "sample_weight")
+    if vector.shape != (samples,):
+        raise ValueError(f"sample_weight has shape {vector.shape}, but X has {samples} rows")
+    return vector
 
 
 def _constraints(constraints: Any) -> tuple[Any, Any, Any] | None:

@@ -1,6 +1,7 @@
 """Penalised linear classifiers."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -9,13 +10,15 @@ import scipy.sparse
 import scipy.special
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted
 
-from .._distributed import fit_dask, is_dask
+from .._distributed.table import Fitted, Table
+from .._distributed.targets import Labels, tally
 from .._types import MatrixLike
-from ._base import Fitted, LinearEstimator, by_chunks
+from ._base import LinearEstimator, by_chunks
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -29,38 +32,39 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A sample weight of 2 acts as two copies of the sample."""
-        if is_dask(X):
-            samples = self._samples(X, y, sample_weight)
-            fitted = fit_dask(*samples, self._model(), self._settings(), self.class_weight)
-            self.classes_ = fitted[3]
-            return self._keep_fit(fitted[:3])
-        X, codes, sample_weight = self._labelled(X, y, sample_weight)
-        start = self._start(1 if len(self.classes_) == 2 else len(self.classes_))
-        return self._keep_fit(self._solve(X, codes, self._weigh(codes, sample_weight), start))
+        samples = self._samples(X, y, sample_weight)
+        return self._fit_classes(samples, self._labels(*samples))
 
-    def _labelled(self, X: MatrixLike, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        """Return the arguments of `fit`, with each label as its position in `classes_`."""
-        X, y, sample_weight = self._samples(X, y, sample_weight)
-        self.classes_ = np.unique(y)
-        if not (y.dtype.kind in "biu" and 2 * len(self.classes_) <= len(y)):
-            assert_all_finite(self.classes_, input_name="y")
-            # A few copies of each label tell the kind of target as well as all the samples do.
-            few = np.resize(self.classes_, min(len(y), 3 * len(self.classes_)))
-            check_classification_targets(few)
-        return X, np.searchsorted(self.classes_, y), sample_weight
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
+        """Return the accuracy of the predictions."""
+        return self._scored(accuracy_score, X, y, sample_weight)
 
-    def _weigh(self, codes: Any, sample_weight: Any) -> Any:
-        """Return the sample weights times the class weights."""
-        if self.class_weight is None:
-            return sample_weight
-        weights = np.ones(len(codes)) if sample_weight is None else sample_weight
-        if self.class_weight == "balanced":
-            totals = np.bincount(codes, weights)
-            factors = totals.sum() / (np.count_nonzero(totals) * np.where(totals, totals, np.inf))
+    def _fit_classes(self, samples: tuple[Any, Any, Any], labels: Labels) -> Self:
+        outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
+        return self._keep_fit(self._fit_together(samples, outputs, labels))
+
+    def _labels(self, X: Any, y: Any, weights: Any) -> Labels:
+        """Set `classes_`, and return them with their weights."""
+        is_balanced = isinstance(self.class_weight, str) and self.class_weight == "balanced"
+        if isinstance(X, Table):
+            tallies, count = X.map(tally, "y", "sample_weight"), X.rows
+            y, weights = (np.concatenate(parts) for parts in zip(*tallies, strict=True))
         else:
-            labels = self.classes_[codes]
-            factors = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
-        return weights * factors[codes]
+            count = len(y)
+        self.classes_ = classes = np.unique(y)
+        if not (y.dtype.kind in "biu" and 2 * len(classes) <= count):
+            assert_all_finite(classes, input_name="y")
+            # A few copies of each label tell the kind of target as well as all the samples do.
+            check_classification_targets(np.resize(classes, min(count, 3 * len(classes))))
+        if self.class_weight is None:
+            return Labels(classes, None)
+        if not is_balanced:
+            return Labels(
+                classes, compute_class_weight(self.class_weight, classes=classes, y=classes)
+            )
+        totals = np.bincount(np.searchsorted(classes, y), weights)
+        shares = np.count_nonzero(totals) * np.where(totals, totals, np.inf)
+        return Labels(classes, totals.sum() / shares)
 
     def _keep_fit(self, fitted: Fitted) -> Self:
         coef, intercept, result = fitted
@@ -143,6 +147,8 @@ class LogisticRegression(LogisticClassifier):
     warm_start: bool = False
 
     def _objective(self) -> dict[str, Any]:
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be given with penalty='elasticnet'")
         given = self.l1_ratio or 0.0
         ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": given, None: 0.0, "deprecated": given}
         return {
@@ -155,6 +161,11 @@ class LogisticRegression(LogisticClassifier):
     def _keep_fit(self, fitted: Fitted) -> Self:
         super()._keep_fit(fitted)
         self.n_iter_ = np.array([self.n_iter_])
+        is_unbounded = self.bounds is None and not self.positive
+        if len(self.classes_) > 2 and is_unbounded and self._objective()["alpha"] == 0:
+            # Only differences between classes count, and scikit-learn's add up to zero.
+            self.coef_ = self.coef_ - self.coef_.mean(axis=0)
+            self.intercept_ = self.intercept_ - self.intercept_.mean()
         return self
 
 
@@ -163,7 +174,7 @@ class LinearSVC(LinearClassifier):
     """Minimises `C sum loss + penalty`, for each class against the rest.
 
     `loss` is `"hinge"` or `"squared_hinge"`, and `penalty` is `"l1"`, for `|w|_1`, or `"l2"`, for
-    `|w|^2 / 2`. All four pairs work.
+    `|w|^2 / 2`. All four pairs work. A class's weight counts only in its own fit against the rest.
     """
 
     penalty: str = "l2"
@@ -175,6 +186,14 @@ class LinearSVC(LinearClassifier):
     constraints: Any = None
     warm_start: bool = False
     dual: Any = "auto"
+
+    def _fit_classes(self, samples: tuple[Any, Any, Any], labels: Labels) -> Self:
+        count = len(self.classes_)
+        if labels.factors is None or count <= 2:
+            return super()._fit_classes(samples, labels)
+        self._fit_apart(samples, [partial(labels.against_the_rest, k) for k in range(count)])
+        self.n_iter_ = max(self.n_iter_)
+        return self
 
     def _objective(self) -> dict[str, Any]:
         choose("multi_class", self.multi_class, {"ovr": None})

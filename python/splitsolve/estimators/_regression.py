@@ -7,9 +7,12 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import UNUSED
 
+from .._distributed.targets import unchanged
 from .._types import MatrixLike
 from ._base import LinearRegressor
+from ._paths import enet_path
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -34,6 +37,19 @@ class Lasso(_Penalised):
     copy_X: bool = True
     random_state: Any = None
     selection: str = "cyclic"
+
+    path = staticmethod(enet_path)
+    __metadata_request__fit = {"check_input": UNUSED}
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        check_input: bool = True,
+    ) -> Self:
+        """Fit the model. The input is checked in any case, within the solver's first pass."""
+        return super().fit(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,6 +81,8 @@ class MultiTaskLasso(LinearRegressor):
     random_state: Any = None
     selection: str = "cyclic"
 
+    path = staticmethod(enet_path)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output, tags.target_tags.single_output = True, False
@@ -75,10 +93,10 @@ class MultiTaskLasso(LinearRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model to `y`, which has a column for each target."""
-        X, targets, sample_weight = self._samples(X, y, sample_weight)
-        if targets.ndim != 2:
+        samples = self._samples(X, y, sample_weight)
+        if samples[1].ndim != 2:
             raise ValueError("y must have a column for each target; for a single one, use Lasso")
-        coef, intercept, run = self._solve(X, targets, sample_weight, self._start(targets.shape[1]))
+        coef, intercept, run = self._fit_together(samples, samples[1].shape[1], unchanged)
         self.eps_ = self.tol * run.objective
         return self._keep(coef.T, intercept, run)
 
