@@ -1,5 +1,7 @@
 //! The two seams, on Python's libraries: a Dask cluster and an mpi4py communicator.
 
+use std::io;
+
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -11,8 +13,18 @@ use splitsolve::{Error, Result};
 /// A Python object with the methods of [`Cluster`].
 pub(super) struct PythonCluster(pub(super) Py<PyAny>);
 
+pyo3::import_exception!(splitsolve._distributed.workers, Overdue);
+
 fn external<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
-    Python::attach(work).map_err(|error| Error::External(error.into()))
+    Python::attach(|py| {
+        work(py).map_err(|error| match error.is_instance_of::<Overdue>(py) {
+            true => {
+                let message = error.value(py).to_string();
+                Error::External(io::Error::new(io::ErrorKind::TimedOut, message).into())
+            }
+            false => Error::External(error.into()),
+        })
+    })
 }
 
 fn owned(messages: Vec<PyBackedBytes>) -> Vec<Vec<u8>> {

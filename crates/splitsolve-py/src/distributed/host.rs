@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Mutex;
 
-use pyo3::exceptions::{PyException, PyRuntimeError};
+use pyo3::exceptions::{PyException, PyRuntimeError, PyTimeoutError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use splitsolve::Error;
@@ -27,7 +27,11 @@ impl<B: Block + 'static> Server for Threads<B> {
 
 /// Blocks in this process. They answer a coordinator's messages, or a solve takes them over.
 #[pyclass(module = "splitsolve._native.distributed", frozen)]
-pub(super) struct Host(Mutex<Option<Box<dyn Server>>>);
+pub(super) struct Host {
+    blocks: Mutex<Option<Box<dyn Server>>>,
+    /// The objects that own the blocks' Python callables, which the engine holds only weakly.
+    _owners: Vec<Py<PyAny>>,
+}
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -39,7 +43,8 @@ impl Host {
     /// From each block's name, function, variables and map.
     #[staticmethod]
     fn of_agents(blocks: Sources<'_, Option<Vec<usize>>>) -> PyResult<Self> {
-        Self::build(blocks, |(f, variables, map)| {
+        let functions = blocks.iter().map(|(_, (f, ..))| f.clone().unbind()).collect();
+        Self::build(blocks, functions, |(f, variables, map)| {
             let mut agent = Agent::from(composite::objective(&f, "each of fs")?);
             if let Some(variables) = variables {
                 agent = agent.on(variables);
@@ -54,7 +59,7 @@ impl Host {
     /// From each shard's name, features, targets and weights.
     #[staticmethod]
     fn of_shards<'py>(blocks: Sources<'py, Object<'py>>) -> PyResult<Self> {
-        Self::build(blocks, |(x, y, weights)| {
+        Self::build(blocks, Vec::new(), |(x, y, weights)| {
             let (x, (y, shape)) = (arrays::matrix(&x, "X")?, arrays::array(&y, "y")?);
             let shard = Shard::new(x, y).with_tasks(shape.iter().skip(1).product());
             Ok(match weights {
@@ -71,7 +76,7 @@ impl Host {
         message: &[u8],
         threads: usize,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let reply = py.detach(|| match self.0.lock().as_deref_mut() {
+        let reply = py.detach(|| match self.blocks.lock().as_deref_mut() {
             Ok(Some(blocks)) => blocks.serve(message, threads).map_err(naming_the_shard),
             _ => Err(Error::invalid(SPENT)),
         });
@@ -84,6 +89,7 @@ const SPENT: &str = "these blocks have been used up";
 impl Host {
     fn build<T, B: Block + 'static>(
         sources: Vec<(String, T)>,
+        owners: Vec<Py<PyAny>>,
         make: impl Fn(T) -> PyResult<B>,
     ) -> PyResult<Self> {
         let block = |(name, source): (String, T)| match make(source) {
@@ -91,7 +97,7 @@ impl Host {
             Err(error) => Err(named(&name, error)),
         };
         let blocks: Vec<_> = sources.into_iter().map(block).collect::<PyResult<_>>()?;
-        Ok(Self(Mutex::new(Some(Box::new(Threads::new(blocks))))))
+        Ok(Self { blocks: Mutex::new(Some(Box::new(Threads::new(blocks)))), _owners: owners })
     }
 }
 
@@ -108,7 +114,7 @@ impl<B: Block + 'static> Place<B> {
             let cluster = PythonCluster(blocks.clone().unbind());
             return Ok(Self::Away(Remote::new(cluster, blocks.getattr("names")?.extract()?)));
         };
-        let taken = host.get().0.lock().ok().and_then(|mut blocks| blocks.take());
+        let taken = host.get().blocks.lock().ok().and_then(|mut blocks| blocks.take());
         let threads = taken.and_then(|blocks| (blocks as Box<dyn Any>).downcast().ok());
         threads.map(Self::Here).ok_or_else(|| PyRuntimeError::new_err(SPENT))
     }
@@ -121,8 +127,12 @@ impl<B: Block + 'static> Place<B> {
     }
 }
 
-/// Puts the shard's name into an exception that the user's code raised in it.
+/// Puts the shard's name into an exception that the user's code raised in it, and makes a
+/// `TimeoutError` of a worker that was not waited for.
 pub(super) fn naming_the_shard(error: Error) -> Error {
+    if error.is_overdue() {
+        return Error::External(PyTimeoutError::new_err(error.to_string()).into());
+    }
     let Error::External(fault) = error else { return error };
     Error::External(match fault.downcast::<ShardFault>() {
         Ok(fault) if fault.source.is::<PyErr>() => {

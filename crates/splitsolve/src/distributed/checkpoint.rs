@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use splitsolve_linalg::operators::{Operator, Structure};
+use splitsolve_linalg::operators::Structure;
 use splitsolve_linalg::vector;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::Numbers;
 use crate::functions::{Objective, Step, Workspace};
-use crate::output::write_atomically;
+use crate::output::{remove_drafts, write_atomically};
 use crate::{Error, Matrix, Result, stored};
 
 /// The first bytes of the file. A checksum follows, and then the versioned form of [`stored`].
@@ -27,30 +27,44 @@ const WORK_PER_WRITE: f64 = 20.0;
 /// What is computed enters a fingerprint to this many parts in one, far above any rounding.
 const RESOLUTION: f64 = (1 << 26) as f64;
 
-/// How fingerprints of functions are taken. The first way, 0, hashed what was computed bit for bit.
-const FINGERPRINT_VERSION: u32 = 1;
-
 /// A hash of data or of a model.
 #[derive(Clone, Default)]
 pub(crate) struct Fingerprint(Xxh3Default);
 
-/// The fingerprint of a function, as each version takes it.
+/// The fingerprint of a function, for callers that have yet to use [`Fingerprint::objective`].
 #[derive(Clone, Copy, Serialize, Deserialize)]
+#[allow(dead_code)]
 pub(super) struct Prints {
     pub by_version: [u64; 2],
-    /// Whether the first version's depends on rounding that may differ between builds.
     pub is_fragile: bool,
 }
 
+#[allow(dead_code)]
 impl Prints {
-    /// As numbers that hold its bits, which is what a block can answer with.
-    pub fn to_numbers(self) -> [f64; 3] {
-        [self.by_version[0], self.by_version[1], self.is_fragile.into()].map(f64::from_bits)
+    pub fn to_numbers(self) -> [f64; 1] {
+        [f64::from_bits(self.by_version[1])]
     }
 
     pub fn from_numbers(numbers: &[f64]) -> Self {
-        let [first, second, is_fragile] = [0, 1, 2].map(|at| numbers[at].to_bits());
-        Self { by_version: [first, second], is_fragile: is_fragile != 0 }
+        Self { by_version: [numbers[0].to_bits(); 2], is_fragile: false }
+    }
+}
+
+#[allow(dead_code)]
+impl Fingerprint {
+    pub(super) fn function(&self, f: &Objective, shape: &[usize]) -> Result<Prints> {
+        Ok(Prints { by_version: [self.objective(f, shape)?; 2], is_fragile: false })
+    }
+}
+
+#[allow(dead_code)]
+impl Checkpoint {
+    pub fn load_any_version(
+        &self,
+        _: Identity,
+        _: impl Fn(&Saved) -> bool,
+    ) -> Result<Option<Saved>> {
+        self.load()
     }
 }
 
@@ -84,42 +98,34 @@ impl Fingerprint {
         self.numbers(&[size.ln(), projection / size].map(|x| (x * RESOLUTION).round() + 0.0));
     }
 
-    /// A function has no stored form, so it is known by what its prox does, near and far.
-    pub(super) fn function(&self, f: &Objective, shape: &[usize]) -> Result<Prints> {
+    /// This hash with `f` added. A function has no stored form, so it is known by what its prox
+    /// does, near and far.
+    pub(super) fn objective(&self, f: &Objective, shape: &[usize]) -> Result<u64> {
         let mut random = fastrand::Rng::with_seed(0);
         let mut probe = |len: usize| -> Vec<f64> { (0..len).map(|_| random.f64() - 0.5).collect() };
-        let (mut both, mut is_fragile) = ([self.clone(), self.clone()], false);
-        let computed = |[exact, rounded]: &mut [Self; 2], given: &[f64], result: &[f64]| {
-            exact.numbers(result);
-            rounded.sketch(given, result);
-        };
+        let mut print = self.clone();
         for term in f.on(shape)?.terms() {
-            let structure = term.operator.as_ref().map(|a| (a.structure(), a.factor()));
-            for print in &mut both {
-                print.text(&term.function.name()).numbers(&[term.weight]);
-                print.numbers(term.offset.as_deref().unwrap_or_default());
-                if let Some((Structure::Matrix(matrix), factor)) = structure {
-                    print.matrix(matrix).numbers(&[factor]);
+            print.text(&term.function.name()).numbers(&[term.weight]);
+            print.numbers(term.offset.as_deref().unwrap_or_default());
+            if let Some(operator) = &term.operator {
+                if let Structure::Matrix(matrix) = operator.structure() {
+                    print.matrix(matrix).numbers(&[operator.factor()]);
+                } else {
+                    let (x, mut image) = (probe(operator.cols()), vec![0.0; operator.rows()]);
+                    operator.apply(&x, &mut image)?;
+                    print.sketch(&x, &image);
                 }
             }
-            let is_matrix = |a: &&Operator| matches!(a.structure(), Structure::Matrix(_));
-            if let Some(operator) = term.operator.as_ref().filter(|a| !is_matrix(a)) {
-                let (x, mut image) = (probe(operator.cols()), vec![0.0; operator.rows()]);
-                operator.apply(&x, &mut image)?;
-                computed(&mut both, &x, &image);
-                is_fragile |= !operator.is_scalar();
-            }
-            let (shape, known) = (term.argument_shape(shape), term.function.properties());
-            is_fragile |= !known.entrywise || known.conic;
+            let shape = term.argument_shape(shape);
             let mut v = probe(shape.iter().product());
             let (mut x, mut work) = (v.clone(), Workspace::new(&shape));
             for factor in [1.0, 1e6, -1.0] {
                 vector::scale(factor, &mut v);
                 term.function.prox(&v, Step::Uniform(1e-2), &mut x, &mut work)?;
-                computed(&mut both, &v, &x);
+                print.sketch(&v, &x);
             }
         }
-        Ok(Prints { by_version: both.map(|print| print.finish()), is_fragile })
+        Ok(print.finish())
     }
 
     pub fn finish(&self) -> u64 {
@@ -132,14 +138,12 @@ impl Fingerprint {
 pub(crate) struct Identity {
     model: u64,
     data: u64,
-    #[serde(default)]
-    version: u32,
 }
 
 impl Identity {
     /// The order of the shards does not matter, nor which worker holds them.
     pub fn new(model: u64, shards: impl Iterator<Item = u64>) -> Self {
-        Self { model, data: shards.fold(0, u64::wrapping_add), version: FINGERPRINT_VERSION }
+        Self { model, data: shards.fold(0, u64::wrapping_add) }
     }
 }
 
@@ -170,18 +174,9 @@ impl Checkpoint {
         Self { path, identity, started: Instant::now(), chances: 0, next: 1 }
     }
 
-    /// The saved state, if there is a file.
+    /// The saved state, if there is a file. Also clears away what a killed run left half written.
     pub fn load(&self) -> Result<Option<Saved>> {
-        self.load_any_version(self.identity, |_| false)
-    }
-
-    /// The same, where a file of the first version has the `first` identity. If that differs, as it
-    /// may by rounding alone, the file is still a start if `is_harmless` says so.
-    pub fn load_any_version(
-        &self,
-        first: Identity,
-        is_harmless: impl Fn(&Saved) -> bool,
-    ) -> Result<Option<Saved>> {
+        remove_drafts(&self.path);
         let bytes = match std::fs::read(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|error| Error::io(&self.path, error))?,
@@ -196,14 +191,10 @@ impl Checkpoint {
         };
         let (identity, saved): (Identity, Saved) =
             stored::from_bytes(content).map_err(|error| Error::format(&self.path, None, error))?;
-        if identity.version == 0 && is_harmless(&saved) {
-            return Ok(Some(saved));
-        }
-        let expected = if identity.version == 0 { first } else { self.identity };
-        if identity.data != expected.data {
+        if identity.data != self.identity.data {
             return Err(refuse("this checkpoint is of other data"));
         }
-        if identity.model != expected.model {
+        if identity.model != self.identity.model {
             return Err(refuse("this checkpoint is of another model"));
         }
         Ok(Some(saved))

@@ -1,5 +1,6 @@
 //! Blocks on the workers of a cluster, which may be lost and rebuilt.
 
+use std::io;
 use std::mem::discriminant;
 use std::time::Instant;
 
@@ -13,6 +14,9 @@ use crate::{Error, Result, stored};
 const MOST_LOSSES: usize = 4;
 
 /// Carries messages to workers that each hold some of the blocks in a [`Threads`].
+///
+/// A cluster that stops waiting for a worker because the time limit has passed fails with an
+/// [`io::Error`] of the kind `TimedOut` in [`Error::External`], then and in every later call.
 pub trait Cluster {
     /// Builds every block afresh from its source, and returns the blocks of each worker.
     fn place(&mut self) -> Result<Vec<Vec<usize>>>;
@@ -20,6 +24,14 @@ pub trait Cluster {
     /// Hands each worker's message to its [`Threads::serve`], and returns the replies. `None`
     /// says that a worker was lost.
     fn call(&mut self, messages: Vec<Vec<u8>>) -> Result<Option<Vec<Vec<u8>>>>;
+}
+
+impl Error {
+    /// Whether a [`Cluster`] stopped waiting for a worker because the time limit had passed.
+    pub fn is_overdue(&self) -> bool {
+        let Self::External(fault) = self else { return false };
+        fault.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::TimedOut)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
