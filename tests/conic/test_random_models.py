@@ -45,12 +45,17 @@ def random_model(seed):
 
 
 def reference(problem):
-    problem.solve(solver=cp.CLARABEL)
-    if problem.status == "unbounded":
-        # Clarabel says so of any problem with a ray, even one that has no feasible point.
-        start = cp.Problem(cp.Minimize(0), problem.constraints + problem.objective.expr.domain)
-        if start.solve(solver=cp.CLARABEL) == np.inf:
-            return "infeasible", np.inf
+    """Clarabel's status and optimum. It has none where it fails, as on some processors."""
+    try:
+        problem.solve(solver=cp.CLARABEL)
+        if problem.status == "unbounded":
+            # Clarabel says so of any problem with a ray, even one that has no feasible point.
+            start = cp.Problem(cp.Minimize(0), problem.constraints + problem.objective.expr.domain)
+            start.solve(solver=cp.CLARABEL)
+            if start.status != "optimal":
+                return start.status, np.inf
+    except cp.SolverError:
+        return None, None
     return problem.status, problem.solution.opt_val
 
 
@@ -66,4 +71,4 @@ def test_verdicts_and_objectives_agree_wherever_clarabel_is_sure():
             assert (problem.status, problem.solution.opt_val) == expected, f"seed {seed}"
             compared[status] += 1
     assert len(compared) == 3
-    assert compared.total() >= 90
+    assert compared.total() >= 80

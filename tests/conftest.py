@@ -1,0 +1,1 @@
+"""Puts this folder on the path, for the modules that tests of several areas share."""
