@@ -16,7 +16,10 @@ def _rebuild(version: int, cls: type, args: tuple[Any, ...], keywords: dict[str,
 
 
 class Rebuilt:
-    """Remembers the arguments of its constructor, and pickles as them."""
+    """Remembers the arguments of its constructor, and pickles as them.
+
+    That also keeps alive the callables among them, which the engine holds only weakly.
+    """
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ._composite import _constraint
 from ._native import Result, composite
 from ._types import Array, MatrixLike, Settings
+from ._weak import weak_method
 from .functions import Function
 from .operators import Shape
 
@@ -61,7 +62,7 @@ class Stepper:
     """
 
     # Assigning to `x`, `z` or `u` would not reach the solver, so it must fail.
-    __slots__ = ("_engine",)
+    __slots__ = ("__weakref__", "_arguments", "_callback", "_engine")
 
     def __init__(
         self,
@@ -74,6 +75,9 @@ class Stepper:
         shape: Shape | None = None,
         **settings: Unpack[Settings],
     ) -> None:
+        self._arguments, self._callback = (f, g, A, B), settings.get("callback")
+        if callable(self._callback):
+            settings["callback"] = weak_method(self, "_callback")
         self._engine = composite.Stepper(f, g, *_constraint(A, B, c, shape), dict(settings))
 
     def step(self) -> Snapshot:

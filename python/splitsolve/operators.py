@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from ._native.composite import Operator as _Native
 from ._rebuilt import Rebuilt
 from ._types import Array, MatrixLike
+from ._weak import weak_method
 
 __all__ = [
     "Composition",
@@ -46,7 +47,10 @@ def _as_operator(value: MatrixLike, name: str) -> _Native:
     if isinstance(value, Operator):
         return value._native
     if hasattr(value, "matvec") and hasattr(value, "rmatvec"):
-        return _Native.matrix_free(value.matvec, value.rmatvec, *value.shape)
+        if not type(value).__weakrefoffset__:
+            return _Native.matrix_free(value.matvec, value.rmatvec, *value.shape)
+        matvec, rmatvec = weak_method(value, "matvec"), weak_method(value, "rmatvec")
+        return _Native.matrix_free(matvec, rmatvec, *value.shape)
     return _Native.matrix(value, name)
 
 
@@ -172,6 +176,8 @@ class Stack(Operator):
     """The results of several operators, joined; images of one shape go along a new axis 0."""
 
     def __init__(self, parts: Sequence[MatrixLike]) -> None:
+        parts = tuple(parts)
+        self._arguments = ((parts,), {})
         natives = [_as_operator(part, f"parts[{at}]") for at, part in enumerate(parts)]
         self._native = _Native.stack(natives)
 

@@ -21,20 +21,33 @@ pub(crate) fn parse(keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Settings> 
 
 /// The settings of a problem that is kept between solves.
 pub(crate) struct KeptSettings {
+    /// All but the callback, which the garbage collector could not see here.
     pub(crate) parsed: Settings,
-    /// As they were given, for pickling.
+    /// As they were given. Its owner shows it to the garbage collector.
     pub(crate) keywords: Py<PyDict>,
+    has_callback: bool,
 }
 
 impl KeptSettings {
     pub(crate) fn new(py: Python<'_>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
         let copy = keywords.map_or_else(|| Ok(PyDict::new(py)), |given| given.copy())?;
-        Ok(Self { parsed: parse(keywords)?, keywords: copy.unbind() })
+        let mut parsed = parse(keywords)?;
+        let has_callback = parsed.callback.take().is_some();
+        Ok(Self { parsed, keywords: copy.unbind(), has_callback })
     }
 
     /// Those of the next solve. The problem's own warm start is for its first.
-    pub(crate) fn next(&mut self, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Settings> {
-        let settings = overlay(self.parsed.clone(), keywords)?;
+    pub(crate) fn next(
+        &mut self,
+        py: Python<'_>,
+        keywords: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Settings> {
+        let mut settings = self.parsed.clone();
+        if self.has_callback {
+            let function = self.keywords.bind(py).get_item("callback")?;
+            settings.callback = function.as_ref().map(callback).transpose()?;
+        }
+        let settings = overlay(settings, keywords)?;
         self.parsed.warm_start = None;
         Ok(settings)
     }

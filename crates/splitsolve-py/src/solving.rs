@@ -4,7 +4,10 @@ use std::ffi::CString;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
+use pyo3::PyClass;
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
+use pyo3::pyclass::boolean_struct::False;
 use splitsolve::{Settings, Solution, Status};
 
 use crate::errors::{ConvergenceWarning, exception};
@@ -33,6 +36,18 @@ pub(crate) fn detached<T: Send>(
         Some(error) => Err(error.clone_ref(py)),
         None => outcome.map_err(exception),
     }
+}
+
+/// Takes sole use of an object that solves without the GIL, or says why it cannot be had.
+pub(crate) fn exclusive<'py, T: PyClass<Frozen = False>>(
+    object: &Bound<'py, T>,
+) -> PyResult<PyRefMut<'py, T>> {
+    object.try_borrow_mut().map_err(|_| {
+        PyRuntimeError::new_err(format!(
+            "this {} is being solved; give each thread its own, and leave it alone in a callback",
+            <T as PyClass>::NAME
+        ))
+    })
 }
 
 /// Runs a solve with [`detached`] and wraps its solution with [`conclude`].

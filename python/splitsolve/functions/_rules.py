@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._native import composite
 from .._rebuilt import Rebuilt
 from .._types import Array, MatrixLike
+from .._weak import weak_method
 from ..operators import Shape, _as_operator, _as_shape
 
 
@@ -132,7 +133,12 @@ class Custom(Function):
     ) -> None:
         if not callable(prox) or not (value is None or callable(value)):
             raise TypeError("prox must be callable, and so must value if it is given")
-        self._objective = composite.Objective.custom(prox, value, bool(convex))
+        self._prox, self._value = prox, value
+        self._objective = composite.Objective.custom(
+            weak_method(self, "_prox"),
+            None if value is None else weak_method(self, "_value"),
+            bool(convex),
+        )
 
 
 class Conjugate(Function):
@@ -162,6 +168,7 @@ class SeparableSum(Function):
     def __init__(self, functions: Sequence[Function], shapes: Sequence[Shape]) -> None:
         if len(functions) != len(shapes):
             raise ValueError(f"there are {len(functions)} functions but {len(shapes)} shapes")
+        self._arguments = ((tuple(functions), tuple(shapes)), {})
         self._define(
             "SeparableSum", parts=list(zip(functions, map(_as_shape, shapes), strict=True))
         )

@@ -53,19 +53,21 @@ impl PyStepper {
         Ok(Self { stepper: Mutex::new(stepper.map_err(exception)?), hook })
     }
 
-    fn step(&mut self, py: Python<'_>) -> PyResult<()> {
+    fn step(this: &Bound<'_, Self>) -> PyResult<()> {
+        let (py, this) = (this.py(), &mut *solving::exclusive(this)?);
         solving::detached(py, Settings::default(), |call| {
-            self.hook.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&call.interrupt);
-            self.stepper().step().map(drop)
+            this.hook.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&call.interrupt);
+            this.stepper().step().map(drop)
         })
     }
 
-    fn set_rho(&mut self, rho: f64) -> PyResult<()> {
-        self.stepper().set_rho(rho).map_err(exception)
+    fn set_rho(this: &Bound<'_, Self>, rho: f64) -> PyResult<()> {
+        solving::exclusive(this)?.stepper().set_rho(rho).map_err(exception)
     }
 
-    fn snapshot<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let stepper = self.stepper();
+    fn snapshot<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyDict>> {
+        let (py, mut this) = (this.py(), solving::exclusive(this)?);
+        let stepper = this.stepper();
         let (now, fields) = (stepper.snapshot(), PyDict::new(py));
         let blocks = [("x", now.x), ("z", now.z), ("u", now.u)];
         for ((name, values), shape) in blocks.into_iter().zip(stepper.shapes()) {
@@ -86,7 +88,7 @@ impl PyStepper {
         Ok(fields)
     }
 
-    fn result(&mut self) -> PyResult<PyResultObject> {
-        Ok(self.stepper().solution().map_err(exception)?.into())
+    fn result(this: &Bound<'_, Self>) -> PyResult<PyResultObject> {
+        Ok(solving::exclusive(this)?.stepper().solution().map_err(exception)?.into())
     }
 }

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
 use splitsolve::conic::{Conic, ConicSolver, ConicUpdate};
 use splitsolve::linalg::Storage;
 use splitsolve::{Matrix, stored};
@@ -63,7 +64,7 @@ impl KeptConic {
     /// New vectors keep the factorisation. A new `P` or `A` may have any pattern.
     #[pyo3(signature = (*, q=None, b=None, lb=None, ub=None, P=None, A=None))]
     fn update<'py>(
-        &mut self,
+        this: &Bound<'py, Self>,
         q: Optional<'_, 'py>,
         b: Optional<'_, 'py>,
         lb: Optional<'_, 'py>,
@@ -73,13 +74,14 @@ impl KeptConic {
     ) -> PyResult<()> {
         let vector =
             |value: Optional<'_, '_>, name| value.map(|v| arrays::vector(v, name)).transpose();
-        let variables = self.solver.problem().q.len();
+        let mut this = solving::exclusive(this)?;
+        let variables = this.solver.problem().q.len();
         let (q, b) = (vector(q, "q")?, vector(b, "b")?);
         let (lb, ub) = (bounds(lb, "lb", variables)?, bounds(ub, "ub", variables)?);
         let [q, b, lb, ub] = [&q, &b, &lb, &ub].map(|vector| vector.as_deref());
         let matrices = [matrix(P, "P")?, matrix(A, "A")?];
         let [p, a] = matrices.each_ref().map(|matrix| matrix.as_ref().map(Matrix::view));
-        self.solver.update(&ConicUpdate { q, b, lb, ub, p, a }).map_err(exception)
+        this.solver.update(&ConicUpdate { q, b, lb, ub, p, a }).map_err(exception)
     }
 
     /// Solve from the last answer. Keywords override the problem's settings for this solve.
@@ -87,19 +89,21 @@ impl KeptConic {
     /// With `warn=False`, a run that ends on a limit says so only in its status.
     #[pyo3(signature = (*, warn=true, **keywords))]
     fn solve(
-        &mut self,
+        this: &Bound<'_, Self>,
         py: Python<'_>,
         warn: bool,
         keywords: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<PyResultObject> {
-        let settings = self.settings.next(keywords)?;
-        let solution = solving::detached(py, settings, |settings| self.solver.solve(settings))?;
+        let this = &mut *solving::exclusive(this)?;
+        let settings = this.settings.next(py, keywords)?;
+        let solution = solving::detached(py, settings, |settings| this.solver.solve(settings))?;
         if warn { solving::conclude(py, solution) } else { Ok(solution.into()) }
     }
 
     /// Forget the last answer, so that the next solve starts from zero.
-    fn forget(&mut self) {
-        self.solver.forget();
+    fn forget(this: &Bound<'_, Self>) -> PyResult<()> {
+        solving::exclusive(this)?.solver.forget();
+        Ok(())
     }
 
     /// Rebuilds a pickled problem.
@@ -108,10 +112,15 @@ impl KeptConic {
         Self::build(keywords.py(), &stored::from_bytes(state).map_err(exception)?, Some(keywords))
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let state = PyBytes::new(py, &stored::to_bytes(self.solver.problem()).map_err(exception)?);
-        (py.get_type::<Self>().getattr("_restore")?, (state, &self.settings.keywords))
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        let (py, this) = (this.py(), solving::exclusive(this)?);
+        let state = PyBytes::new(py, &stored::to_bytes(this.solver.problem()).map_err(exception)?);
+        (py.get_type::<Self>().getattr("_restore")?, (state, &this.settings.keywords))
             .into_pyobject(py)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.settings.keywords)
     }
 
     fn __repr__(&self) -> String {

@@ -1,8 +1,8 @@
 //! The class `QP`.
 
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
+use pyo3::{PyTraverseError, PyVisit};
 use splitsolve::qp::{Qp, QpSolver, QpUpdate};
 use splitsolve::stored;
 
@@ -24,12 +24,6 @@ pub(super) struct KeptQp {
 }
 
 impl KeptQp {
-    fn borrow<'py>(this: &Bound<'py, Self>) -> PyResult<PyRefMut<'py, Self>> {
-        let message =
-            "this QP is being solved; give each thread its own, and leave it alone in a callback";
-        this.try_borrow_mut().map_err(|_| PyRuntimeError::new_err(message))
-    }
-
     fn build(py: Python<'_>, qp: Qp<'_>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
         let (settings, rows, variables) = (KeptSettings::new(py, keywords)?, qp.rows(), qp.q.len());
         let solver =
@@ -78,7 +72,7 @@ impl KeptQp {
         P: Optional<'_, 'py>,
         A: Optional<'_, 'py>,
     ) -> PyResult<()> {
-        let mut this = Self::borrow(this)?;
+        let mut this = solving::exclusive(this)?;
         let q = q.map(|q| arrays::vector(q, "q")).transpose()?;
         let (l, u) = (bounds(l, "l", this.rows)?, bounds(u, "u", this.rows)?);
         let (lb, ub) = (bounds(lb, "lb", this.variables)?, bounds(ub, "ub", this.variables)?);
@@ -97,16 +91,17 @@ impl KeptQp {
         warn: bool,
         keywords: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<PyResultObject> {
-        let this = &mut *Self::borrow(this)?;
-        let settings = this.settings.next(keywords)?;
+        let this = &mut *solving::exclusive(this)?;
+        let settings = this.settings.next(py, keywords)?;
         let solution =
             solving::detached(py, settings, |settings| this.solver.solve(settings).cloned())?;
         if warn { solving::conclude(py, solution) } else { Ok(solution.into()) }
     }
 
     /// Forget the last answer, so that the next solve starts from zero.
-    fn forget(&mut self) {
-        self.solver.forget();
+    fn forget(this: &Bound<'_, Self>) -> PyResult<()> {
+        solving::exclusive(this)?.solver.forget();
+        Ok(())
     }
 
     /// Rebuilds a pickled problem.
@@ -115,10 +110,15 @@ impl KeptQp {
         Self::build(keywords.py(), stored::from_bytes(state).map_err(exception)?, Some(keywords))
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyTuple>> {
-        let state = PyBytes::new(py, &stored::to_bytes(&self.solver.problem()).map_err(exception)?);
-        (py.get_type::<Self>().getattr("_restore")?, (state, &self.settings.keywords))
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, pyo3::types::PyTuple>> {
+        let (py, this) = (this.py(), solving::exclusive(this)?);
+        let state = PyBytes::new(py, &stored::to_bytes(&this.solver.problem()).map_err(exception)?);
+        (py.get_type::<Self>().getattr("_restore")?, (state, &this.settings.keywords))
             .into_pyobject(py)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.settings.keywords)
     }
 
     fn __repr__(&self) -> String {

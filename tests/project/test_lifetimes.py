@@ -1,0 +1,75 @@
+"""Objects that hold Python callables: they are collected, and never before their time."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from scipy.sparse.linalg import LinearOperator
+
+import splitsolve as ss
+from splitsolve import cones, operators
+from splitsolve import functions as fn
+
+BALL = np.eye(2), [1, 1], np.vstack([[0, 0], np.eye(2)]), [1, 0, 0], [cones.SecondOrder(3)]
+
+
+def matrix_free(hook):
+    return LinearOperator((2, 2), hook, hook, dtype=float)
+
+
+def identity(v, step=None):
+    return v
+
+
+OWNED = {
+    "Custom": fn.Custom,
+    "a sum": lambda hook: 2 * fn.Custom(hook).shift([1, 2]) + fn.L1(),
+    "an operator": lambda hook: operators.Stack([matrix_free(hook)]).T,
+    "a term with an operator": lambda hook: fn.L1().of(matrix_free(hook)),
+    "QP": lambda hook: ss.QP(np.eye(2), [1, 1], callback=hook),
+    "Conic": lambda hook: ss.Conic(*BALL, callback=hook),
+    "Stepper": lambda hook: ss.Stepper(fn.Custom(hook), fn.L1(), shape=2, callback=hook),
+}
+
+
+@pytest.mark.parametrize("make", OWNED.values(), ids=OWNED)
+def test_an_owner_of_a_callback_is_collected(make):
+    class Controller:
+        def __init__(self):
+            self.owned = make(self.hook)
+
+        def hook(self, v, step=None):
+            return v
+
+    alive = weakref.ref(Controller())
+    gc.collect()
+    assert alive() is None
+
+
+def test_callables_live_as_long_as_what_was_built_from_them():
+    def free():
+        return fn.Custom(lambda v, step: v, lambda x: 0.0, convex=True)
+
+    parts, maps, seen = [free(), free()], [matrix_free(identity)], []
+    f = fn.SeparableSum(parts, [1, 1]) + (
+        free() + fn.SquaredDistance([3, 4]).of(operators.Stack(maps))
+    )
+    g = fn.L1().of(operators.Stack(matrix_free(identity) for _ in range(1)))
+    stepper = ss.Stepper(fn.SquaredDistance([3.0]), free(), callback=lambda at: seen.append(at))
+    kept = ss.QP(np.eye(2), [1, 1], callback=lambda at: seen.append("QP"))
+    parts.clear()
+    maps.clear()
+    gc.collect()
+    assert ss.minimize(f + g).x == pytest.approx([2, 3], abs=1e-4)
+    assert list(stepper)[-1].x == pytest.approx([3], abs=1e-4)
+    assert len(seen) == stepper.iteration
+    assert kept.solve().x == pytest.approx([-1, -1], abs=1e-4)
+    assert seen[-1] == "QP"
+
+
+@pytest.mark.parametrize("method", ["solve", "update", "forget", "__reduce__"])
+@pytest.mark.parametrize("kept", [ss.QP(*BALL[:2]), ss.Conic(*BALL)], ids=repr)
+def test_a_busy_problem_says_so(kept, method):
+    with pytest.raises(RuntimeError, match=f"this {type(kept).__name__} is being solved"):
+        kept.solve(callback=lambda _: getattr(kept, method)())
