@@ -4,14 +4,19 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from . import cones
 from ._extras import needs
 from ._native import Result, __version__
 from ._native.conic import Conic
+from ._types import Array
 
 with needs("cvxpy"):
     import cvxpy.settings as keys
+    from cvxpy.atoms import QuadForm, quad_over_lin
+    from cvxpy.atoms.affine.affine_atom import AffAtom
     from cvxpy.constraints import SOC, ExpCone, PowCone3D, SvecPSD
     from cvxpy.reductions.solution import Solution, failure_solution
     from cvxpy.reductions.solvers.conic_solvers.conic_solver import ConicSolver
@@ -20,8 +25,8 @@ with needs("cvxpy"):
 
 __all__ = ["SplitSolve"]
 
-#: An inequality with this right-hand side is switched off, as CVXPY means by infinity.
-NO_LIMIT = 1e30
+#: The engine reads a limit of this magnitude or more as none. CVXPY means that only by infinity.
+NO_LIMIT = 1e19
 
 _STATUSES = {
     "solved": keys.OPTIMAL,
@@ -78,6 +83,19 @@ class SplitSolve(ConicSolver):
     def import_solver(self) -> None:
         """Do nothing, since this module is part of the solver."""
 
+    def can_solve(self, problem_form: Any) -> bool:
+        """Say whether the cones suit, and choose whether this problem's bounds come as rows.
+
+        For a solver that takes bounds, CVXPY 1.10 infers some for the variables that stand for its
+        atoms, and those of `abs(2 * (A @ x))` are wrongly 0 and 0. So bounds are taken as such only
+        if there is no atom to stand for.
+        """
+        problem = getattr(problem_form, "_problem", None)
+        self.BOUNDED_VARIABLES = problem is not None and all(
+            issubclass(atom, (AffAtom, QuadForm, quad_over_lin)) for atom in problem.atoms()
+        )
+        return bool(super().can_solve(problem_form))
+
     def supports_quad_obj(self) -> bool:
         """Say that a quadratic objective goes with any cones."""
         return True
@@ -90,6 +108,7 @@ class SplitSolve(ConicSolver):
         """Return the problem's data, with the counts that CVXPY's QP solvers also give."""
         data, inverse_data = super().apply(problem)
         data.update(n_eq=data[self.DIMS].zero, n_ineq=data[self.DIMS].nonneg)
+        inverse_data["row_factors"] = _keep_large_limits(data)
         return data, inverse_data
 
     def solve_via_data(
@@ -118,7 +137,8 @@ class SplitSolve(ConicSolver):
         }
         if status not in (*keys.SOLUTION_PRESENT, keys.INFEASIBLE):
             return failure_solution(status, statistics)
-        multipliers = solution.certificate if status == keys.INFEASIBLE else solution.y
+        found = solution.y if solution.certificate is None else solution.certificate
+        multipliers = found * inverse_data["row_factors"]
         constraints = inverse_data[self.EQ_CONSTR] + inverse_data[self.NEQ_CONSTR]
         duals = get_dual_values(multipliers, extract_dual_value, constraints)
         if status == keys.INFEASIBLE:
@@ -127,7 +147,34 @@ class SplitSolve(ConicSolver):
         return Solution(status, value, {inverse_data[self.VAR_ID]: solution.x}, duals, statistics)
 
 
-def _cones(dims: Any) -> list[cones.Cone]:
+def _is_large(limits: Array) -> NDArray[np.bool_]:
+    return np.isfinite(limits) & (np.abs(limits) >= NO_LIMIT)
+
+
+def _keep_large_limits(data: dict[str, Any]) -> Array | float:
+    """Restate finite limits that the engine would drop, and return the factor on each row.
+
+    Such a bound on a variable becomes a last row, and such a row is divided by a power of two.
+    """
+    A, b, dims = data[keys.A], data[keys.B], data[ConicSolver.DIMS]
+    rows = len(b)
+    for key, sign in [(keys.LOWER_BOUNDS, -1.0), (keys.UPPER_BOUNDS, 1.0)]:
+        if data[key] is not None and (large := _is_large(data[key])).any():
+            A = sp.vstack([A, sign * sp.eye(A.shape[1], format="csr")[large]], format="csc")
+            b = np.r_[b, sign * data[key][large]]
+            data[key] = np.where(large, sign * np.inf, data[key])
+    data["bound_rows"], large = len(b) - rows, _is_large(b)
+    large[dims.zero + dims.nonneg : rows] = False
+    if not large.any():
+        return 1.0
+    factors = np.ones(len(b))
+    factors[large] = np.ldexp(0.5, -np.frexp(b[large] / NO_LIMIT)[1])
+    data[keys.A], data[keys.B] = (sp.diags(factors) @ A).tocsc(), factors * b
+    return factors
+
+
+def _cones(data: dict[str, Any]) -> list[cones.Cone]:
+    dims = data[ConicSolver.DIMS]
     return [
         cones.Zero(dims.zero),
         cones.Nonnegative(dims.nonneg),
@@ -135,12 +182,13 @@ def _cones(dims: Any) -> list[cones.Cone]:
         *map(cones.PSD, dims.psd),
         *[cones.Exponential()] * dims.exp,
         *(cones.Power(float(a)) for a in dims.p3d),
+        cones.Nonnegative(data["bound_rows"]),
     ]
 
 
 def _load(data: dict[str, Any], kept: _Kept | None) -> _Kept:
     """Put the data in the kept solver if it has the same shape, or else in a new one."""
-    listed, matrices = _cones(data[ConicSolver.DIMS]), {"P": data.get(keys.P), "A": data[keys.A]}
+    listed, matrices = _cones(data), {"P": data.get(keys.P), "A": data[keys.A]}
     vectors = {
         "q": data[keys.C],
         "b": np.where(data[keys.B] == np.inf, NO_LIMIT, data[keys.B]),

@@ -6,6 +6,7 @@ import osqp as original
 import pytest
 import scipy.sparse as sp
 
+from peer import optimum
 from splitsolve import osqp
 from splitsolve.cvxpy import SplitSolve
 
@@ -22,7 +23,7 @@ def test_cvxpy_reuses_the_factorisation_for_new_parameters(curved):
     assert stats.solver_name == "SPLITSOLVE"
     assert stats.extra_stats.profile["factorizations"] == 0
     assert stats.num_iters == stats.extra_stats.iterations > 0
-    problem.solve(solver=cp.CLARABEL)
+    optimum(problem)
     np.testing.assert_allclose(found, x.value, atol=1e-4)
 
 
@@ -115,3 +116,112 @@ def test_a_ray_that_leaves_some_cones_at_their_tips(seed):
     problem = cp.Problem(cp.Minimize(loss + 0.1 * rng.standard_normal(30) @ x), limits)
     problem.solve(solver=SplitSolve(), max_iter=500)
     assert problem.status == "unbounded"
+
+
+def both_answers(setup, update=None, **settings):
+    """The results of OSQP and of the drop-in, each given data of its own by `setup()`."""
+    for module in (original, osqp):
+        solver, data = module.OSQP(), setup()
+        solver.setup(*data, verbose=False, **{"eps_abs": 1e-7, "eps_rel": 1e-7, **settings})
+        if update:
+            solver.update(**update(*data))
+        yield solver.solve(raise_error=True)
+
+
+@pytest.mark.parametrize("name", ["P", "A"])
+def test_osqp_takes_the_values_of_an_unsorted_matrix(name):
+    def setup():
+        eye, b = sp.identity(2, format="csc"), np.array([1.0, 0])
+        P, A = sp.csc_matrix([[2.0, 1], [0, 5]]) @ eye, sp.csc_matrix([[1.0, 2], [3, 4]]) @ eye
+        assert not (P.has_sorted_indices or A.has_sorted_indices)
+        return P, np.array([1.0, -3]), A, b, b + np.array([0, 9.0])
+
+    def update(P, q, A, l, u):
+        return {"Px": 2 * P.data} if name == "P" else {"Ax": 2 * A.data}
+
+    theirs, ours = both_answers(setup, update)
+    np.testing.assert_allclose(ours.x, theirs.x, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("P", "values"),
+    [
+        (([1.0, 0, 1], [0, 0, 1], [0, 1, 3]), [1, 0.3, 2]),
+        (([0.0, 0, 0], [0, 0, 1], [0, 1, 3]), [1, 0.3, 2]),
+        (([1, -1e-12], [0, 1], [0, 1, 2]), None),
+    ],
+    ids=["a stored zero", "only stored zeros", "a diagonal of -1e-12"],
+)
+def test_osqp_solves_what_osqp_solves(P, values):
+    def setup():
+        A = sp.csc_matrix(([1.0, 0, -1, 2], [0, 1, 0, 1], [0, 2, 4]))
+        return sp.csc_matrix(P), np.ones(2), A, -np.ones(2), np.ones(2)
+
+    changes = {"Ax": np.array([1, 0.5, -1, 2])} | ({"Px": np.array(values)} if values else {})
+    theirs, ours = both_answers(setup, lambda *_: changes)
+    np.testing.assert_allclose(ours.x, theirs.x, atol=1e-5)
+
+
+@pytest.mark.parametrize("eps", [(1e-4, 1e-16), (1e-16, 1e-4), (1e-7, 0), (0, 1e-7), (1e-2, 1e-6)])
+@pytest.mark.parametrize("size", [1e-3, 1, 1e3])
+def test_osqp_tolerances_add_up(eps, size):
+    rng = np.random.default_rng(0)
+    root, A, q = rng.normal(size=(20, 20)), rng.normal(size=(20, 20)), size * rng.normal(size=20)
+    P, u, solver = root @ root.T, np.full(20, size), osqp.OSQP()
+    settings = {"eps_abs": eps[0], "eps_rel": eps[1], "verbose": False}
+    solver.setup(sp.csc_matrix(P), q, sp.csc_matrix(A), -u, u, **settings)
+    found = solver.solve(raise_error=True)
+    Ax, terms = A @ found.x, [P @ found.x, q, A.T @ found.y]
+    assert (abs(Ax) - u).max() <= eps[0] + eps[1] * abs(Ax).max()
+    assert abs(sum(terms)).max() <= eps[0] + eps[1] * np.abs(terms).max()
+
+
+@pytest.mark.parametrize("curved", [False, True])
+@pytest.mark.parametrize("limit", [2e19, 1e25, 1e40])
+def test_cvxpy_keeps_a_large_finite_limit(limit, curved):
+    t, other = cp.Variable(), cp.Variable(2)
+    rest = [cp.norm(other) <= 1 if curved else cp.abs(other) <= 1, t <= 1e6]
+    factor = limit / 2e4
+    for row in [factor * t <= limit, factor * t == limit]:
+        problem = cp.Problem(cp.Maximize(t), [row, *rest])
+        assert problem.solve(solver=SplitSolve()) == pytest.approx(2e4)
+        assert factor * abs(row.dual_value) == pytest.approx(1, rel=1e-4)
+    above = cp.Problem(cp.Minimize(t), [factor * t >= limit, *rest])
+    assert above.solve(solver=SplitSolve()) == pytest.approx(2e4)
+
+
+def test_cvxpy_keeps_a_large_bound_on_a_variable():
+    x = cp.Variable(2, bounds=[np.array([-3e19, 0]), np.array([np.inf, 2e19])])
+    assert cp.Problem(cp.Maximize(x[1] - x[0])).solve(solver=SplitSolve()) == pytest.approx(5e19)
+
+
+@pytest.mark.parametrize("far", [1e20, 1e30, np.inf])
+@pytest.mark.parametrize("curved", [False, True])
+def test_cvxpy_is_not_troubled_by_a_large_idle_limit(far, curved):
+    x = cp.Variable(2, bounds=[-far, far])
+    near = cp.norm(x) <= 1 if curved else cp.norm1(x) <= 1
+    problem = cp.Problem(cp.Maximize(3 * x[0] + 4 * x[1]), [near, x[0] - x[1] <= far])
+    assert problem.solve(solver=SplitSolve()) == pytest.approx(5 if curved else 4, rel=1e-5)
+
+
+@pytest.mark.parametrize("cost", [cp.sum, cp.norm])
+def test_cvxpy_calls_crossed_bounds_infeasible(cost):
+    lower = cp.Parameter(value=0.5)
+    problem = cp.Problem(cp.Minimize(cost(cp.Variable(2, bounds=[lower, 1]))))
+    for lower.value, status in [(2.0, "infeasible"), (0.5, "optimal"), (3.0, "infeasible")]:
+        problem.solve(solver=SplitSolve())
+        assert problem.status == status
+
+
+@pytest.mark.parametrize(("limit", "status"), [(1, "optimal"), (-1, "infeasible")])
+def test_cvxpy_gives_a_verdict_with_no_variables(limit, status):
+    problem = cp.Problem(cp.Minimize(2 + cp.sum(cp.Variable(0))), [cp.Constant(0) <= limit])
+    problem.solve(solver=SplitSolve())
+    assert (problem.status, problem.value) == (status, 2 if limit > 0 else np.inf)
+
+
+def test_cvxpy_infers_no_false_bounds_for_its_own_variables():
+    x, A = cp.Variable(1), np.array([[1.0], [-1], [1]])
+    # The median of 1, 2 and 7 is 2.
+    problem = cp.Problem(cp.Minimize(cp.sum(cp.abs(2 * (A @ x) - [1, -2, 7]))))
+    assert problem.solve(solver=SplitSolve()) == pytest.approx(6, rel=1e-5)

@@ -18,6 +18,9 @@ _WORDS: dict[str, tuple[str, dict[str | None, int]]] = {
 #: A larger tolerance than this accepts anything.
 LOOSEST_TOL = 0.1
 
+#: Rounding keeps a run from reaching a smaller tolerance than this.
+SMALLEST_TOL = 1e-13
+
 
 @dataclass
 class OSQPSettings:
@@ -74,7 +77,7 @@ class OSQPSettings:
     def translated(self) -> Settings:
         """Return the library's settings. A time limit of zero is none, as it was before OSQP 1."""
         return {
-            "tol": min(self.eps_abs or LOOSEST_TOL, self.eps_rel or LOOSEST_TOL, LOOSEST_TOL),
+            "tol": min(max(self.eps_abs, self.eps_rel, SMALLEST_TOL), LOOSEST_TOL),
             "max_iter": self.max_iter,
             "time_limit": self.time_limit or None,
             "verbose": bool(self.verbose),

@@ -11,17 +11,14 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._arrays import as_array
-from .._native import Result
+from .._native import NotConvexError, Result
 from .._native.qp import QP
 from .._types import Array, MatrixLike, Settings
 from ._constants import STATUSES, OSQPException, SolverError, algebra_available, constant
-from ._settings import OSQPSettings
+from ._settings import SMALLEST_TOL, OSQPSettings
 
 #: `polishing` asks for an answer that is exact but for rounding, which this tolerance gives.
 POLISHED_TOL = 1e-9
-
-#: Rounding keeps a run from reaching a smaller tolerance than this.
-SMALLEST_TOL = 1e-13
 
 
 class OSQP:
@@ -60,7 +57,8 @@ class OSQP:
         try:
             problem, is_convex = _build(matrices, q, l, u, new_settings.sigma)
         except ValueError as error:
-            code = "OSQP_NONCVX_ERROR" if _is_nonconvex(error) else "OSQP_DATA_VALIDATION_ERROR"
+            is_valid = isinstance(error, NotConvexError)
+            code = "OSQP_NONCVX_ERROR" if is_valid else "OSQP_DATA_VALIDATION_ERROR"
             raise OSQPException(SolverError[code], error) from None
         self.settings, self._matrices = new_settings, matrices
         self._problem, self._is_convex = problem, is_convex
@@ -92,9 +90,7 @@ class OSQP:
         try:
             problem.update(q=q, l=l, u=u, **matrices)
             self._is_convex |= "P" in matrices
-        except ValueError as error:
-            if not _is_nonconvex(error):
-                raise
+        except NotConvexError:
             problem.update(q=q, l=l, u=u, A=matrices.get("A"))
             self._is_convex = False
         self._matrices.update(matrices)
@@ -143,14 +139,9 @@ class OSQP:
             settings["warm_start"] = self._point
         result = problem.solve(warn=False, **settings)
         info.iter = result.iterations
-        # The library's test has a relative term, so without one it must be run tighter.
-        if result.status == "solved" and not self.settings.eps_rel:
-            residual = max(result.primal_residual, result.dual_residual)
-            if residual > self.settings.eps_abs:
-                largest = max(result.trace[f"{side}_tolerance"][-1] for side in ("primal", "dual"))
-                tol = max(SMALLEST_TOL, settings["tol"] * self.settings.eps_abs / largest)
-                result = self._resume(problem, tol, info.iter, started)
-                info.iter += result.iterations
+        while (tol := self._tighter(result, settings["tol"])) is not None:
+            result, settings["tol"] = self._resume(problem, tol, info.iter, started), tol
+            info.iter += result.iterations
         info.solve_time = perf_counter() - started
         if result.status == "solved" and self.settings.polishing:
             polished = self._resume(problem, min(POLISHED_TOL, settings["tol"]), info.iter, started)
@@ -158,6 +149,21 @@ class OSQP:
             result = polished if polished.status == "solved" else result
             info.polish_time = perf_counter() - started - info.solve_time
         return result
+
+    def _tighter(self, result: Result, tol: float) -> float | None:
+        """Return the tolerance to go on to, if a solved run fails OSQP's own test.
+
+        That allows a residual of `eps_abs + eps_rel * size`, and the library's `tol * (1 + size)`.
+        """
+        eps_abs, eps_rel = self.settings.eps_abs, self.settings.eps_rel
+        if result.status != "solved" or tol <= max(SMALLEST_TOL, min(eps_abs, eps_rel)):
+            return None
+        trace, needed = result.trace, []
+        for side, residual in [("primal", result.primal_residual), ("dual", result.dual_residual)]:
+            size = max(0.0, trace[f"{side}_tolerance"][-1] / tol - 1)
+            if residual > (allowed := eps_abs + eps_rel * size):
+                needed.append(allowed / (1 + size))
+        return max(SMALLEST_TOL, min(tol / 2, *needed)) if needed else None
 
     def _resume(self, problem: QP, tol: float, iterations: int, started: float) -> Result:
         """Go on to a smaller tolerance, within what is left of the budgets."""
@@ -224,21 +230,23 @@ _BLANK_INFO = {
 }
 
 
-def _stored(matrix: MatrixLike | None, upper: bool = False) -> Any:
-    """Return a copy in CSC form, whose entries are in the order that `update` indexes."""
+def _stored(matrix: Any, upper: bool = False) -> Any:
+    """Return a copy in CSC form, whose entries are in the order that `update` indexes.
+
+    OSQP sorts the caller's own CSC matrix, and programs then take that order from its `data`.
+    """
     if matrix is None:
         return None
-    matrix = sp.csc_matrix(matrix, dtype=float, copy=True)
-    matrix.sum_duplicates()
+    stored = sp.csc_matrix(matrix, dtype=float, copy=True)
     if upper:
-        columns = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))
-        if (matrix.indices > columns).any():
-            return sp.triu(matrix, format="csc")
-    return matrix
-
-
-def _is_nonconvex(error: ValueError) -> bool:
-    return "semidefinite" in str(error)
+        columns = np.repeat(np.arange(stored.shape[1]), np.diff(stored.indptr))
+        if (stored.indices > columns).any():
+            return sp.triu(stored, format="csc")
+    if not stored.has_sorted_indices:
+        stored.sort_indices()
+        if sp.isspmatrix_csc(matrix):
+            matrix.sort_indices()
+    return stored
 
 
 def _build(matrices: dict[str, Any], q: Any, l: Any, u: Any, sigma: float) -> tuple[QP, bool]:
@@ -249,10 +257,12 @@ def _build(matrices: dict[str, Any], q: Any, l: Any, u: Any, sigma: float) -> tu
     P, A = matrices["P"], matrices["A"]
     try:
         return QP(P, q, A, l, u), True
-    except ValueError as error:
-        if not _is_nonconvex(error):
-            raise
-    return QP(P + sigma * sp.eye(P.shape[0]), q, A, l, u), False
+    except NotConvexError:
+        # Built from triplets, since a sum would drop the stored zeros that updates may fill.
+        given, diagonal = P.tocoo(), np.arange(P.shape[0])
+        places = np.r_[given.row, diagonal], np.r_[given.col, diagonal]
+        shifted = sp.csc_matrix((np.r_[given.data, np.full(len(diagonal), sigma)], places))
+        return QP(shifted, q, A, l, u), False
 
 
 def _with_entries(name: str, matrix: Any, values: ArrayLike, places: ArrayLike | None) -> Any:
