@@ -7,6 +7,7 @@ use splitsolve::explain::{Inspection, significant};
 use splitsolve::{Names, Settings, formats};
 
 use crate::exit::{Exit, Failure};
+use crate::solve::describe_crossed_bounds;
 use crate::{interrupt, text};
 
 /// Describe a problem's size, scaling, convexity and cost, without solving it
@@ -48,6 +49,7 @@ fn describe(out: &mut dyn Write, found: &Inspection, names: Option<&Names>) -> i
     let cones: Vec<_> = found.cones.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     lines.extend((!cones.is_empty()).then(|| ("cones", cones.join(", "))));
     text::aligned(out, "", &lines)?;
+    describe_crossed_bounds(out, &found.crossed_bounds)?;
 
     let mut sizes: Vec<_> = found.magnitudes.iter().map(|(&of, s)| (of, s.to_string())).collect();
     sizes.extend(found.scaling.extremes(names));

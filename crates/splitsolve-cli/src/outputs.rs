@@ -150,9 +150,7 @@ fn summarise(out: &mut dyn Write, run: &TitledRun, answer: &impl Answer) -> io::
         let heading = format!("{heading}, with their weights in the proof");
         text::section(out, &heading, &weights.collect::<Vec<_>>(), others)?;
     }
-    if !solution.status.is_infeasible() {
-        answer.describe(out)?;
-    }
+    answer.describe(out)?;
     if Exit::from(solution.status) == Exit::NotConverged {
         for Finding { kind, evidence, advice, remedy } in solution.diagnose() {
             let flag = remedy.map(|remedy| format!(" Run it again {}.", settings::as_flag(remedy)));

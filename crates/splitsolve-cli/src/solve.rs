@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
+use splitsolve::Solution;
 use splitsolve::explain::significant;
-use splitsolve::{Solution, formats};
+use splitsolve::formats::{self, Problem};
 
 use crate::exit::{Exit, Failure};
 use crate::files::{RUN_FORMAT, TitledRun};
@@ -49,7 +50,7 @@ impl Solve {
         let name = self.file.file_name().unwrap_or_default().display();
         let title = format!("{name}, {variables} variables, {constraints} constraints");
         let run = TitledRun { title, solution };
-        self.outputs.deliver(&run, &Point::of(&run.solution))
+        self.outputs.deliver(&run, &Point::of(&run.solution, &problem))
     }
 }
 
@@ -58,6 +59,8 @@ impl Solve {
 struct Point<'a> {
     values: ByName<'a>,
     multipliers: ByName<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    crossed_bounds: Vec<(String, String)>,
 }
 
 /// A vector whose names are made only as they are written: a cone program can have millions of
@@ -81,11 +84,23 @@ impl Serialize for ByName<'_> {
 }
 
 impl<'a> Point<'a> {
-    fn of(solution: &'a Solution) -> Self {
+    fn of(solution: &'a Solution, problem: &Problem) -> Self {
         Self {
+            crossed_bounds: problem.crossed_bounds(),
             values: ByName { solution, values: &solution.x, name: Solution::variable_name },
             multipliers: ByName { solution, values: &solution.y, name: Solution::constraint_name },
         }
+    }
+}
+
+/// Lists the first of the bounds that no value fits, if there are any.
+pub(crate) fn describe_crossed_bounds(
+    out: &mut dyn Write,
+    crossed: &[(String, String)],
+) -> io::Result<()> {
+    match crossed.split_at(crossed.len().min(LISTED_VARIABLES)) {
+        ([], _) => Ok(()),
+        (listed, rest) => text::section(out, "Bounds that no value fits", listed, rest.len()),
     }
 }
 
@@ -102,6 +117,9 @@ impl Answer for Point<'_> {
     }
 
     fn describe(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.values.solution.status.is_infeasible() {
+            return describe_crossed_bounds(out, &self.crossed_bounds);
+        }
         let listed = self.values.entries().take(LISTED_VARIABLES);
         let lines: Vec<_> = listed.map(|(name, value)| (name, significant(value, 7))).collect();
         text::section(out, "Variables", &lines, self.values.entries().len() - lines.len())

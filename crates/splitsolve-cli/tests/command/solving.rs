@@ -38,6 +38,22 @@ fn verdicts_name_their_culprits() {
 }
 
 #[test]
+fn crossed_bounds_are_infeasible_and_named() {
+    for (from, to, name, interval) in [
+        (" UP x 3", " UP x 3\n LO x 3.5", "x", "from 3.5 to 3"),
+        (" UP x 3", " LO y 1e30", "y", "from inf to inf"),
+        ("stock 9", "stock -1e30", "stock", "from -inf to -inf"),
+    ] {
+        let folder = Folder::with(&[("plan.mps", &PLAN.replace(from, to))]);
+        let answer = folder.json("solve plan.mps --report run.html", 3);
+        assert!(answer["status"] == "primal_infeasible" && answer["crossed_bounds"][0][0] == name);
+        for (line, code) in [("solve plan.mps", 3), ("check plan.mps", 0)] {
+            assert_has(&folder.run(line, code).out, &[&format!("  {name}  {interval}")]);
+        }
+    }
+}
+
+#[test]
 fn a_limit_prints_the_diagnosis_with_its_flag() {
     let ran = Folder::with(&[("plan.mps", PLAN)]).run("solve plan.mps --max-iter 3 --no-polish", 4);
     assert_has(&ran.out, &["iteration_limit", "needs_more_iterations", "--max-iter"]);

@@ -5,12 +5,12 @@ use serde::Serialize;
 use splitsolve_linalg::Matrix;
 
 use super::diagnosis::EXTREME_SPREAD;
-use super::summary::variable_name;
+use super::summary::{constraint_name, variable_name};
 use super::{Magnitudes, Spread};
-use crate::Result;
 use crate::conic::Cone;
 use crate::formats::Problem;
 use crate::qp::{Qp, QpAnalysis};
+use crate::{Names, Result};
 
 /// A factor's entry is a value and a 32-bit index.
 const BYTES_PER_ENTRY: usize = size_of::<f64>() + size_of::<u32>();
@@ -38,6 +38,8 @@ pub struct Inspection {
     pub convex: bool,
     /// If it is not, a variable along which the objective curves the wrong way.
     pub nonconvex_variable: Option<String>,
+    /// The [bounds that no value fits](Problem::crossed_bounds).
+    pub crossed_bounds: Vec<(String, String)>,
     /// The range of the entries of each part of the data that is not all zero.
     pub magnitudes: IndexMap<&'static str, Spread>,
     /// The largest entries of the rows and columns of `A`, or of `P` if there are no rows.
@@ -55,6 +57,12 @@ pub struct Inspection {
 }
 
 impl Problem {
+    /// The name and the interval of each variable and row whose bounds no value fits. One makes the
+    /// problem infeasible by itself, so no certificate points to it.
+    pub fn crossed_bounds(&self) -> Vec<(String, String)> {
+        crossed_bounds(&self.without_cones())
+    }
+
     /// Checks the data and analyses the linear system, without solving.
     pub fn inspect(&self) -> Result<Inspection> {
         let conic = match self {
@@ -80,6 +88,17 @@ impl Problem {
         }
         Ok(found)
     }
+}
+
+fn crossed_bounds(qp: &Qp<'_>) -> Vec<(String, String)> {
+    let [l, u, lb, ub] = [&qp.l, &qp.u, &qp.lb, &qp.ub].map(|v| v.as_deref().unwrap_or_default());
+    let crossed = |lower: &[f64], upper: &[f64], name: fn(Option<&Names>, usize) -> String| {
+        let bounds = lower.iter().zip(upper).enumerate();
+        let empty = bounds.filter(|(_, (l, u))| l > u || (l == u && l.is_infinite()));
+        let named = |(at, (l, u))| (name(qp.names.as_deref(), at), format!("from {l} to {u}"));
+        empty.map(named).collect::<Vec<_>>()
+    };
+    [crossed(lb, ub, variable_name), crossed(l, u, constraint_name)].concat()
 }
 
 fn entries<'a>(matrix: &'a Option<Matrix<'_>>) -> &'a [f64] {
@@ -109,6 +128,7 @@ fn inspection(qp: &Qp<'_>, analysis: &QpAnalysis) -> Inspection {
         nonzeros_p: entries(&qp.p).len(),
         convex: analysis.nonconvex_variable.is_none(),
         nonconvex_variable: analysis.nonconvex_variable.map(name),
+        crossed_bounds: crossed_bounds(qp),
         magnitudes: parts.iter().filter_map(|&(of, part)| Some((of, Spread::of(part)?))).collect(),
         scaling,
         poorly_scaled: scaling.ratio() > EXTREME_SPREAD,

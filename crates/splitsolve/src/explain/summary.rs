@@ -96,7 +96,7 @@ impl Solution {
     }
 }
 
-fn constraint_name(names: Option<&Names>, row: usize) -> String {
+pub(super) fn constraint_name(names: Option<&Names>, row: usize) -> String {
     let name = names.and_then(|names| names.constraints.get_index(row));
     name.cloned().unwrap_or_else(|| format!("row[{row}]"))
 }

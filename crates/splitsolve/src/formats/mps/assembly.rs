@@ -67,6 +67,7 @@ impl Model {
             p: p.map(Into::into),
             constant: 0.0 - objective.and_then(|row| sides[row]).unwrap_or(0.0),
             maximize: self.maximize,
+            allow_crossed_bounds: true,
             names: Some(Arc::new(names)),
             ..Qp::new(q).constraints(a, l, u).bounds(lb, ub)
         })
