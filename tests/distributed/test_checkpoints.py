@@ -1,5 +1,10 @@
 """Checkpoints of consensus and sharing, in one process."""
 
+import os
+import signal
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -78,3 +83,28 @@ def test_a_checkpoint_sees_one_label_but_not_rounding(tmp_path):
     assert "resumed" in run(1e-15, labels).splitting
     with pytest.raises(ValueError, match="other data"):
         run(0, np.r_[-1, labels[1:]])
+
+
+def test_a_run_that_is_killed_as_it_writes_leaves_only_its_checkpoint(tmp_path):
+    # Writing past the limit on a file's size kills the process, with no chance to clean up.
+    script = (
+        "import resource, signal, sys, splitsolve as ss; from splitsolve import functions as fn\n"
+        "fs = [fn.SquaredDistance([float(k)] * 1000) for k in range(2)]\n"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_DFL)\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)\n"
+        "ss.consensus(fs, checkpoint='state')"
+    )
+    for size, code, files in [(100, -signal.SIGXFSZ, []), (10**6, 0, ["state"])]:
+        done = subprocess.run([sys.executable, "-B", "-c", script, str(size)], cwd=tmp_path)
+        assert done.returncode == code
+        if code == 0 or has_unnamed_files(tmp_path):
+            assert os.listdir(tmp_path) == files
+
+
+def has_unnamed_files(folder):
+    try:
+        os.close(os.open(folder, os.O_TMPFILE | os.O_WRONLY))
+    except (AttributeError, OSError):
+        return False
+    return True

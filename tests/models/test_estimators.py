@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from sklearn import config_context, linear_model, metrics, svm
+from sklearn import config_context, exceptions, linear_model, metrics, svm
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import splitsolve as ss
 from splitsolve import estimators
 
 CLASSES = [name for name in estimators.__all__ if name[0].isupper()]
@@ -159,6 +160,44 @@ def test_scikit_learns_limits_are_taken():
     assert estimators.LogisticRegression(tol=10).fit(X, two).result_.status == "solved"
 
 
+@pytest.mark.parametrize("category", [ss.ConvergenceWarning, exceptions.ConvergenceWarning])
+@pytest.mark.parametrize("name", ["Lasso", "LassoCV", "LogisticRegression", "GraphicalLasso"])
+def test_a_limit_gives_both_warnings_at_the_users_line(category, name):
+    model = getattr(estimators, name)(max_iter=1, tol=0)
+    model.set_params(**{"alpha": 0.01} if hasattr(model, "alpha") else {})
+    with pytest.warns(category) as caught:
+        model.fit(X, two)
+    assert caught[0].filename == __file__
+    assert (model.certified_, model.finished_by_) == (False, None)
+
+
+def test_a_fit_says_how_it_finished():
+    assert not hasattr(estimators.Lasso(), "certified_")
+    model = estimators.Lasso(0.1).fit(X, y)
+    assert model.certified_ == model.result_.certified
+    assert model.finished_by_ == model.result_.finished_by is not None
+    assert model.fit(X, Y).finished_by_ == [run.finished_by for run in model.result_]
+    assert not estimators.LogisticRegressionCV(Cs=2, refit=False).fit(X, two).certified_
+
+
+def test_scikit_learns_callbacks_follow_and_stop_a_fit():
+    pytest.importorskip("sklearn.callback")
+    ended = []
+
+    class StopAtOnce:
+        def setup(self, estimator, context): ...
+        def teardown(self, estimator, context): ...
+        def on_fit_task_begin(self, estimator, context): ...
+
+        def on_fit_task_end(self, estimator, context):
+            ended.append(context.task_name)
+            return True
+
+    model = estimators.LogisticRegression().set_callbacks(StopAtOnce()).fit(X, two)
+    assert model.result_.status == "interrupted"
+    assert (ended[0], ended[-1]) == ("iteration", "fit")
+
+
 def test_unpenalised_classes_add_up_to_zero():
     model = estimators.LogisticRegression(C=np.inf).fit(X[:, :2], three)
     peer = linear_model.LogisticRegression(C=np.inf, **TIGHT).fit(X[:, :2], three)
@@ -264,6 +303,8 @@ def test_folds_on_threads_give_the_same_answer():
         (estimators.GeneralizedLasso(np.eye(3)), "D has 3 columns"),
         (estimators.QuantileRegressor(quantile=1), "quantile"),
         (estimators.LogisticRegression(C=0), "C must be"),
+        (estimators.LogisticRegression("elasticnet", l1_ratio=None), "l1_ratio must be given"),
+        (estimators.Lasso(tol=-1), "tol"),
         (estimators.LinearSVC(loss="log"), "loss must be one of"),
         (estimators.LassoCV(alphas=[]), "alphas"),
     ],

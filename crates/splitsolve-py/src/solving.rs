@@ -63,22 +63,30 @@ pub(crate) fn solve(
 pub(crate) fn conclude(py: Python<'_>, solution: Solution) -> PyResult<PyResultObject> {
     let Solution { status, iterations, primal_residual, dual_residual, .. } = solution;
     if matches!(status, Status::IterationLimit | Status::TimeLimit | Status::NumericalFailure) {
-        let message = CString::new(format!(
+        let message = format!(
             "the run ended with status {status} after {iterations} iterations (primal residual \
              {primal_residual:.1e}, dual residual {dual_residual:.1e}); the result holds its best \
              point"
-        ))?;
-        PyErr::warn(py, &py.get_type::<ConvergenceWarning>(), &message, users_frame(py)?)?;
+        );
+        warn(py, message)?;
     }
     Ok(solution.into())
 }
 
-/// How far up the stack the user's own code is, so that a warning points there.
-fn users_frame(py: Python<'_>) -> PyResult<i32> {
+/// Warns that a run ended on a limit, at the user's own line. An estimator's warning is also
+/// scikit-learn's, which the rest of the package must not import.
+pub(crate) fn warn(py: Python<'_>, message: String) -> PyResult<()> {
+    const ESTIMATORS: &str = "splitsolve.estimators";
     let frame_at = py.import("sys")?.getattr("_getframe")?;
-    let is_ours = |depth: i32| -> PyResult<bool> {
-        let module = frame_at.call1((depth,))?.getattr("f_globals")?.get_item("__name__")?;
-        Ok(module.extract::<&str>()?.starts_with("splitsolve."))
+    let module = |depth: i32| -> PyResult<String> {
+        frame_at.call1((depth,))?.getattr("f_globals")?.get_item("__name__")?.extract()
     };
-    Ok(1 + (0..).take_while(|&depth| is_ours(depth).unwrap_or(false)).count() as i32)
+    let ours: Vec<String> = (0..)
+        .map_while(|depth| module(depth).ok().filter(|name| name.starts_with("splitsolve.")))
+        .collect();
+    let class = match ours.iter().any(|name| name.starts_with(ESTIMATORS)) {
+        true => py.import(ESTIMATORS)?.getattr("ConvergenceWarning")?,
+        false => py.get_type::<ConvergenceWarning>().into_any(),
+    };
+    PyErr::warn(py, &class, &CString::new(message)?, 1 + ours.len() as i32)
 }

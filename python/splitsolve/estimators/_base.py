@@ -177,11 +177,12 @@ class LinearEstimator(Estimator):
             return X.fit(self._model() | model, settings, recode)
         return models.Problem(X, *recode(y, weights), **self._model() | model).fit(**settings)
 
-    def _fit_together(self, samples: tuple[Any, Any, Any], outputs: int, recode: Recode) -> Fitted:
+    def _fit_together(
+        self, samples: tuple[Any, Any, Any], outputs: int, recode: Recode, **settings: Any
+    ) -> Fitted:
         """Fit all outputs in one solve."""
-        return self._solve(
-            samples, {"warm_start": self._start(outputs), **self._settings()}, recode
-        )
+        settings = {"warm_start": self._start(outputs), **self._settings(), **settings}
+        return self._solve(samples, settings, recode)
 
     def _fit_apart(self, samples: tuple[Any, Any, Any], recodes: Sequence[Recode]) -> Self:
         """Fit each output by itself, and keep the list of runs."""

@@ -19,6 +19,7 @@ from .._distributed.table import Fitted, Table
 from .._distributed.targets import Labels, tally
 from .._types import MatrixLike
 from ._base import LinearEstimator, by_chunks
+from ._callbacks import CallbackSupportMixin, fit_as_a_task
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -32,16 +33,22 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A sample weight of 2 acts as two copies of the sample."""
-        samples = self._samples(X, y, sample_weight)
-        return self._fit_classes(samples, self._labels(*samples))
+        return self._fit(X, y, sample_weight)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
         """Return the accuracy of the predictions."""
         return self._scored(accuracy_score, X, y, sample_weight)
 
-    def _fit_classes(self, samples: tuple[Any, Any, Any], labels: Labels) -> Self:
-        outputs = 1 if len(self.classes_) == 2 else len(self.classes_)
-        return self._keep_fit(self._fit_together(samples, outputs, labels))
+    def _fit(self, X: Any, y: Any, weights: Any, **settings: Any) -> Self:
+        samples = self._samples(X, y, weights)
+        labels, count = self._labels(*samples), len(self.classes_)
+        if count > 2 and labels.factors is not None and self._objective()["loss"] != "logistic":
+            # Each class against the rest then has weights of its own.
+            self._fit_apart(samples, [partial(labels.against_the_rest, k) for k in range(count)])
+            self.n_iter_ = max(self.n_iter_)
+            return self
+        outputs = 1 if count == 2 else count
+        return self._keep_fit(self._fit_together(samples, outputs, labels, **settings))
 
     def _labels(self, X: Any, y: Any, weights: Any) -> Labels:
         """Set `classes_`, and return them with their weights."""
@@ -131,7 +138,7 @@ def choose(name: str, value: Any, choices: dict[Any, Any]) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class LogisticRegression(LogisticClassifier):
+class LogisticRegression(LogisticClassifier, CallbackSupportMixin):
     """Minimises `C sum log-loss + l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2`.
 
     With more than two classes the loss is multinomial. `penalty` overrides `l1_ratio` when it is
@@ -145,6 +152,13 @@ class LogisticRegression(LogisticClassifier):
     positive: bool = False
     constraints: Any = None
     warm_start: bool = False
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. A sample weight of 2 acts as two copies of the sample."""
+        if not hasattr(self, "_skl_callbacks"):
+            return self._fit(X, y, sample_weight)
+        fit_as_a_task(self, self._fit, X, y, sample_weight)
+        return self
 
     def _objective(self) -> dict[str, Any]:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
@@ -186,14 +200,6 @@ class LinearSVC(LinearClassifier):
     constraints: Any = None
     warm_start: bool = False
     dual: Any = "auto"
-
-    def _fit_classes(self, samples: tuple[Any, Any, Any], labels: Labels) -> Self:
-        count = len(self.classes_)
-        if labels.factors is None or count <= 2:
-            return super()._fit_classes(samples, labels)
-        self._fit_apart(samples, [partial(labels.against_the_rest, k) for k in range(count)])
-        self.n_iter_ = max(self.n_iter_)
-        return self
 
     def _objective(self) -> dict[str, Any]:
         choose("multi_class", self.multi_class, {"ovr": None})
