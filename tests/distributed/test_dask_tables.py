@@ -92,6 +92,15 @@ def test_rows_of_separate_shuffles_are_refused():
     assert model.fit(table[FEATURES].values, table.y.compute()).coef_[0] > 1.9
 
 
+def test_arrays_that_are_joined_in_other_partitions_are_refused(tmp_path):
+    dd.from_pandas(FRAME, 8).to_parquet(tmp_path)
+    names = dd.from_pandas(pd.DataFrame({"group": range(6), "name": 0}), 2)
+    table = dd.read_parquet(tmp_path).merge(names, on="group", broadcast=True)
+    assert estimators.Lasso(0.01).fit(table[FEATURES], table.y).coef_[0] > 1.9
+    with pytest.raises(ValueError, match="cannot be paired"):
+        estimators.Lasso(0.01).fit(table[[*FEATURES, "w", "label"]].values, table.y.values)
+
+
 def test_the_target_may_be_cut_in_any_way(tmp_path):
     dd.from_pandas(FRAME, 8).to_parquet(tmp_path)
     stored, held = dd.read_parquet(tmp_path), dd.from_pandas(FRAME, 2)

@@ -11,6 +11,8 @@ _ROW_BY_ROW = frozenset({"Elemwise", "Filter", "ReadParquet"})
 
 #: How the tasks are named that emit rows in the order in which they happen to arrive.
 _UNORDERED = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
+#: And those whose order is fixed, but only for one number of partitions.
+_BY_PARTITION = ("taskshuffle-", "simpleshuffle-", "broadcastjoin-")
 
 
 def is_dask(X: object) -> bool:
@@ -33,12 +35,14 @@ def paired_chunks(columns: Mapping[str, Any], client: Any) -> dict[str, list[Any
     be paired with those of `columns["X"]` are refused.
     """
     chunks = {name: _chunks(values, client) for name, values in columns.items() if is_dask(values)}
-    shuffles = _shuffles(chunks["X"][0])
-    for name in columns:
-        if name != "X" and shuffles != (_shuffles(chunks[name][0]) if name in chunks else set()):
+    for name in (name for name in columns if name != "X"):
+        own = chunks.get(name, [None])
+        is_cut_otherwise = name in chunks and len(own) != len(chunks["X"])
+        kinds = _UNORDERED + _BY_PARTITION if is_cut_otherwise else _UNORDERED
+        if _steps(own[0], kinds) != _steps(chunks["X"][0], kinds):
             raise ValueError(
                 f"the rows of X and {name} cannot be paired: they do not come from the same "
-                "shuffle or merge, and Dask orders its rows anew each time. Pass both as columns "
+                "shuffle or merge, and each orders the rows in its own way. Pass both as columns "
                 "of one Dask DataFrame, or persist() that DataFrame before taking them from it"
             )
     return chunks
@@ -87,8 +91,8 @@ def _is_row_by_row(step: object) -> bool:
     return any(kind.__name__ in _ROW_BY_ROW for kind in type(step).__mro__)
 
 
-def _shuffles(chunk: Any) -> set[str]:
-    """Return the names of the unordered steps in the graph of a chunk's collection."""
+def _steps(chunk: Any, kinds: tuple[str, ...]) -> set[str]:
+    """Return the names of the steps of these `kinds` in the graph of a chunk's collection."""
     keys = chunk.dask if is_dask(chunk) else ()
     names = {key[0] if isinstance(key, tuple) else key for key in keys}
-    return {name for name in names if isinstance(name, str) and name.startswith(_UNORDERED)}
+    return {name for name in names if isinstance(name, str) and name.startswith(kinds)}
