@@ -2,15 +2,13 @@
 
 pub(crate) mod description;
 
-use std::ffi::CString;
-
 use numpy::{PyArray1, PyArrayDyn, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use splitsolve::Status;
 use splitsolve::models::{self, Alphas, Fit, Fold, Folds, Path, Predictor};
 
-use crate::errors::{ConvergenceWarning, exception};
+use crate::errors::exception;
 use crate::result::PyResultObject;
 use crate::{arrays, settings, solving};
 use description::Problem;
@@ -171,7 +169,7 @@ pub(crate) fn fitted(py: Python<'_>, Fit { predictor, solution }: Fit) -> PyResu
 fn path_arrays(py: Python<'_>, path: Path) -> PyResult<Bound<'_, PyDict>> {
     if !matches!(path.status, Status::Solved | Status::Interrupted) {
         let message = format!("a fit of the path ended with status {}; see its gaps", path.status);
-        PyErr::warn(py, &py.get_type::<ConvergenceWarning>(), &CString::new(message)?, 1)?;
+        solving::warn(py, message)?;
     }
     let first = path.predictor(0);
     let [count, features, outputs] = [path.alphas.len(), first.features(), first.outputs()];

@@ -45,7 +45,7 @@ pub(super) fn solve(
     let settings = Settings { warm_start, time_limit: run.seconds_left(), ..given.clone() };
     let fitted = model
         .check(&data, &settings)
-        .and_then(|classes| model.fit_separable(&data, classes, Run::new(&settings)));
+        .and_then(|classes| model.fit_table(&data, &classes, &settings));
     let mut solution = match fitted {
         Ok(fit) if fit.solution.status != Status::NumericalFailure => fit.solution,
         // A model refuses some data that a sum may hold, such as labels of one class.

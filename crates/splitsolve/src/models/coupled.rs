@@ -2,7 +2,6 @@
 //! groups, or linear constraints. No working set applies, so they go to [`minimize`].
 
 use splitsolve_core::{Settings, WarmStart};
-use splitsolve_linalg::design::Design;
 use splitsolve_linalg::vector::dot;
 use splitsolve_linalg::{Dense, Layout, Matrix, Sparse};
 
@@ -10,7 +9,7 @@ use super::{Data, Fit, LinearModel, Loss, Predictor, Sparsity};
 use crate::composite::minimize;
 use crate::functions::{self, Objective};
 use crate::regression::fit::warm_start;
-use crate::regression::problem::{Problem, Targets};
+use crate::regression::local::{LocalRows, Targets};
 use crate::{Error, Result, validate};
 
 /// The variable is the coefficients and then, if there is one, the intercept of centred data.
@@ -28,7 +27,8 @@ impl LinearModel {
         settings: &Settings,
     ) -> Result<Fit> {
         let features = data.x.cols();
-        if data.outputs(&classes) > 1 || features == 0 {
+        let template = Predictor::zero(self.loss, features, data.tasks, &classes);
+        if template.outputs() > 1 || features == 0 {
             return Err(Error::invalid(
                 "an operator, overlapping groups, linear constraints, and groups with bounds other \
                  than signs all need some features and one output: one target, or two classes",
@@ -36,17 +36,16 @@ impl LinearModel {
         }
         let task = data.split(self.loss, &classes).next().expect("one output is one task");
         let targets = Targets::new(self, data, task)?;
-        let problem = Problem::new(self, data, &targets, settings.tol)?;
+        let survey = LocalRows::survey(self, data, &targets, settings.tol)?.0.survey;
         let coupled =
             Coupled { model: self, features, width: features + usize::from(self.intercept) };
-        let (matrix, centers) = coupled.matrix(&data.x, &problem.design)?;
+        let (matrix, centers) = coupled.matrix(&data.x, &survey.centers)?;
         let shift = |x: &[f64]| targets.offsets[0] - dot(&centers, &x[..features]);
 
-        let (sparsity, owners) = coupled.sparsity(problem.design.variances())?;
-        let objective = sparsity
-            + coupled.restraints(problem.design.variances())?
-            + loss(&targets)?.of(matrix)?;
-        let warm_start = warm_start(settings, features, 1)?.map(|mut x| {
+        let (sparsity, owners) = coupled.sparsity(&survey.variances)?;
+        let objective =
+            sparsity + coupled.restraints(&survey.variances)? + loss(&targets)?.of(matrix)?;
+        let warm_start = warm_start(settings, &template)?.map(|mut x| {
             x[features] = if x[features].is_finite() { x[features] - shift(&x) } else { 0.0 };
             x.truncate(coupled.width);
             WarmStart { x, ..WarmStart::default() }
@@ -67,7 +66,7 @@ impl LinearModel {
         }
         x.resize(features + 1, 0.0);
         x[features] += shift(&x);
-        Ok(Fit::new(Predictor::assemble(self.loss, &x, features, classes), solution))
+        Ok(Fit::new(template.with(&x), solution))
     }
 }
 
@@ -90,13 +89,13 @@ fn loss(targets: &Targets) -> Result<Objective> {
 impl Coupled<'_> {
     /// The features beside any column of ones, and what was taken from each. Sparse ones stay
     /// uncentred, and so sparse.
-    fn matrix(&self, x: &Matrix<'_>, design: &Design<'_>) -> Result<(Matrix<'static>, Vec<f64>)> {
+    fn matrix(&self, x: &Matrix<'_>, centers: &[f64]) -> Result<(Matrix<'static>, Vec<f64>)> {
         let (rows, width) = (x.rows(), self.width);
         if let Matrix::Sparse(x) = x {
             let ones = (0..rows).filter(|_| self.model.intercept).map(|i| (i, self.features, 1.0));
             return Ok((self.sparse(rows, x.entries().chain(ones))?, vec![0.0; self.features]));
         }
-        let (mut values, centers) = (vec![1.0; rows * width], design.centers());
+        let mut values = vec![1.0; rows * width];
         x.for_each(|row, col, value| values[row * width + col] = value - centers[col]);
         Ok((Dense::new(rows, width, Layout::RowMajor, values)?.into(), centers.to_vec()))
     }

@@ -4,10 +4,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use splitsolve_core::{Run, Settings, Status};
+use splitsolve_core::{Run, Settings};
 use splitsolve_linalg::parallel;
 
+use super::held_out::held_out_sums;
+use super::search::{Scores, Search};
 use super::{Alphas, Data, Fit, LinearModel, Loss, Path};
+use crate::regression::local::Local;
 use crate::{Error, Result};
 
 /// Entries of data times alphas below which threads cost more than they save.
@@ -60,7 +63,8 @@ pub struct CrossValidation {
     pub losses: Vec<Vec<f64>>,
     /// The alpha with the least mean over the folds.
     pub alpha: f64,
-    /// The fit to all samples at that alpha. If a fold ended on a limit, so says its status.
+    /// The fit to all samples at that alpha. Its total time is the whole search's, and if a fold
+    /// ended on a limit, so says its status.
     pub fit: Fit,
 }
 
@@ -73,20 +77,18 @@ impl LinearModel {
         alphas: &Alphas,
         settings: &Settings,
     ) -> Result<CrossValidation> {
-        let started = Instant::now();
-        let alphas = parallel::with_threads(settings.threads, || self.alphas(data, alphas))?;
-        let scored = self.on_folds(data, folds, &alphas, settings, |fold, path| {
-            (path.status, self.held_out_losses(data, &fold.test, &path))
+        let (run, classes) = (Run::new(settings), self.check(data, settings)?);
+        let values = parallel::with_threads(settings.threads, || self.alphas(data, alphas))?;
+        let search = Search::run(self, alphas, values, |alphas| {
+            self.on_folds(data, folds, alphas, &run.child_settings(), |fold, path| {
+                let sums = held_out_sums(data, &fold.test, (self.loss, &classes), &path.points);
+                Scores::new(&path, &sums)
+            })
         })?;
-        let (statuses, losses): (Vec<Status>, Vec<Vec<f64>>) = scored.into_iter().unzip();
-        let total = |index: &usize| losses.iter().map(|losses| losses[*index]).sum::<f64>();
-        let best = (0..alphas.len()).min_by(|a, b| total(a).total_cmp(&total(b)));
-        let alpha = alphas[best.unwrap_or(0)];
-        let mut fit = Self { alpha, ..self.clone() }.fit(data, &remaining(settings, started))?;
-        if let Some(&status) = statuses.iter().find(|status| !status.is_converged()) {
-            fit.solution.status = status;
-        }
-        Ok(CrossValidation { alphas, losses, alpha, fit })
+        let settings = Settings { time_limit: run.seconds_left(), ..settings.clone() };
+        let mut outcome = search.finish(self, |model| model.fit(data, &settings))?;
+        outcome.fit.solution.profile.total = run.seconds();
+        Ok(outcome)
     }
 
     /// Fits a path to each fold's training samples, in parallel, and returns what `finish` makes
@@ -99,8 +101,7 @@ impl LinearModel {
         settings: &Settings,
         finish: impl Fn(&Fold, Path) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let quiet =
-            Settings { callback: None, verbose: false, warm_start: None, ..settings.clone() };
+        let quiet = Run::new(settings).child_settings();
         let (started, classes) = (Instant::now(), self.check_path(data, &quiet)?);
         let alphas = self.alphas(data, &Alphas::Given(alphas.to_vec()))?;
         let usable =
@@ -119,7 +120,8 @@ impl LinearModel {
             let (train, settings) = (data.clone().weighted(&weights), remaining(&quiet, started));
             let in_fold = |error| Error::invalid(format!("in fold {index}, {error}"));
             train.classes(self.loss).map_err(in_fold)?;
-            let path = self.walk(&train, classes.clone(), alphas.clone(), Run::new(&settings))?;
+            let local = Local { data: &train, classes: &classes };
+            let path = self.walk(&local, alphas.clone(), Run::new(&settings))?;
             Ok(finish(&folds[index], path))
         })
     }

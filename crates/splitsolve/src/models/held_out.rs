@@ -3,45 +3,44 @@
 use splitsolve_linalg::product::{self, View, ViewMut, Write};
 use splitsolve_linalg::{Layout, Matrix, Sparse};
 
-use super::{Data, LinearModel, Path};
+use super::{Data, Loss, Predictor};
 use crate::regression::losses::RowLoss;
 
 /// Samples scored at a time, for all alphas at once.
 const SCORED_ROWS: usize = 256;
 
-impl LinearModel {
-    /// The weighted mean loss of each fit of `path` on the samples `rows`.
-    pub(super) fn held_out_losses(&self, data: &Data<'_>, rows: &[usize], path: &Path) -> Vec<f64> {
-        let classes = path.template.classes.clone();
-        let (outputs, fits) = (data.outputs(&classes), Fits::of(path, data.outputs(&classes)));
-        let sparse = match &data.x {
-            Matrix::Sparse(x) => Some(x.view().into_layout(Layout::RowMajor)),
-            Matrix::Dense(_) => None,
-        };
-        let (mut losses, mut total) = (vec![0.0; path.alphas.len()], 0.0);
-        for rows in rows.chunks(SCORED_ROWS) {
-            let predictions = fits.predict(&data.x, sparse.as_ref(), rows);
-            let weights: Vec<f64> =
-                rows.iter().map(|&i| data.weights.map_or(1.0, |w| w[i])).collect();
-            let y: Vec<f64> = rows
-                .iter()
-                .flat_map(|&i| &data.y[i * data.tasks..][..data.tasks])
-                .copied()
-                .collect();
-            total += weights.iter().sum::<f64>();
-            let mut first = 0;
-            for task in (Data { y: &y, ..data.clone() }).split(self.loss, &classes) {
-                let mut loss = RowLoss::new(task.loss, &task.targets, &weights);
-                for (sum, predictions) in
-                    losses.iter_mut().zip(predictions.chunks(outputs * rows.len()))
-                {
-                    *sum += loss.evaluate(&predictions[first..][..task.targets.len()]).exact;
-                }
-                first += task.targets.len();
+/// The weight of the samples `rows`, and then their weighted loss under each of a path's `points`.
+pub(super) fn held_out_sums(
+    data: &Data<'_>,
+    rows: &[usize],
+    (loss, classes): (Loss, &[f64]),
+    points: &[Vec<(usize, f64)>],
+) -> Vec<f64> {
+    let outputs = Predictor::zero(loss, 0, data.tasks, classes).outputs();
+    let fits = Fits::of(points, data.x.cols() + 1, outputs);
+    let sparse = match &data.x {
+        Matrix::Sparse(x) => Some(x.view().into_layout(Layout::RowMajor)),
+        Matrix::Dense(_) => None,
+    };
+    let mut sums = vec![0.0; 1 + points.len()];
+    for rows in rows.chunks(SCORED_ROWS) {
+        let predictions = fits.predict(&data.x, sparse.as_ref(), rows);
+        let weights: Vec<f64> = rows.iter().map(|&i| data.weights.map_or(1.0, |w| w[i])).collect();
+        let y: Vec<f64> =
+            rows.iter().flat_map(|&i| &data.y[i * data.tasks..][..data.tasks]).copied().collect();
+        sums[0] += weights.iter().sum::<f64>();
+        let mut first = 0;
+        for task in (Data { y: &y, ..data.clone() }).split(loss, classes) {
+            let mut loss = RowLoss::new(task.loss, &task.targets, &weights, 1.0);
+            for (sum, predictions) in
+                sums[1..].iter_mut().zip(predictions.chunks(outputs * rows.len()))
+            {
+                *sum += loss.evaluate(&predictions[first..][..task.targets.len()]).exact;
             }
+            first += task.targets.len();
         }
-        losses.iter().map(|loss| if total > 0.0 { loss / total } else { 0.0 }).collect()
     }
+    sums
 }
 
 /// Every fit of a path, on the features that some fit uses.
@@ -55,15 +54,15 @@ struct Fits {
 }
 
 impl Fits {
-    fn of(path: &Path, outputs: usize) -> Self {
-        let (width, count) = (path.features + 1, outputs * path.alphas.len());
+    fn of(points: &[Vec<(usize, f64)>], width: usize, outputs: usize) -> Self {
+        let count = outputs * points.len();
         let mut places = vec![None; width];
-        path.points.iter().flatten().for_each(|&(at, _)| places[at % width] = Some(0));
+        points.iter().flatten().for_each(|&(at, _)| places[at % width] = Some(0));
         places[width - 1] = Some(0);
         let used: Vec<usize> = (0..width).filter(|&feature| places[feature].is_some()).collect();
         used.iter().enumerate().for_each(|(place, &feature)| places[feature] = Some(place));
         let mut coefficients = vec![0.0; used.len() * count];
-        for (fit, point) in path.points.iter().enumerate() {
+        for (fit, point) in points.iter().enumerate() {
             for &(at, value) in point {
                 let place = places[at % width].expect("marked above");
                 coefficients[place * count + fit * outputs + at / width] = value;

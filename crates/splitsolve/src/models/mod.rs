@@ -28,10 +28,11 @@ mod held_out;
 mod lasso;
 mod path;
 mod robust_pca;
+mod search;
 pub mod sharded;
 mod textbook;
 
-use splitsolve_core::{Run, Settings};
+use splitsolve_core::Settings;
 use splitsolve_linalg::parallel;
 
 pub use cross_validation::{CrossValidation, Fold, Folds};
@@ -53,7 +54,7 @@ impl LinearModel {
             ));
         }
         parallel::with_threads(settings.threads, || match self.is_separable(data.x.cols()) {
-            true => self.fit_separable(data, classes, Run::new(settings)),
+            true => self.fit_table(data, &classes, settings),
             false => self.fit_coupled(data, classes, settings),
         })
     }

@@ -4,9 +4,9 @@ use splitsolve_core::{Run, Settings, Status};
 use splitsolve_linalg::parallel;
 
 use super::{Data, LinearModel, Predictor};
-use crate::regression::dual::Dual;
-use crate::regression::fit::Answer;
-use crate::regression::problem::{Problem, Targets};
+use crate::regression::fit::Outcome;
+use crate::regression::local::Local;
+use crate::regression::problem::Dataset;
 use crate::regression::solver::Solver;
 use crate::{Error, Result, validate};
 
@@ -18,6 +18,7 @@ const MOST_ALPHAS: usize = 1_000_000;
 
 /// The strengths of the penalty to fit.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Alphas {
     /// Evenly spaced in logarithm, down from [`LinearModel::largest_alpha`].
     Grid {
@@ -26,13 +27,21 @@ pub enum Alphas {
         /// The smallest over the largest.
         ratio: f64,
     },
+    /// The same grid, which a cross-validation extends at the same spacing until the best alpha
+    /// lies inside it and no feature is held back by its units, or the loss stops changing.
+    Open {
+        /// How many at first.
+        count: usize,
+        /// The smallest of those over the largest.
+        ratio: f64,
+    },
     /// These, which are fitted from the largest to the smallest.
     Given(Vec<f64>),
 }
 
 impl Default for Alphas {
     fn default() -> Self {
-        Self::Grid { count: 100, ratio: 1e-3 }
+        Self::Open { count: 100, ratio: 1e-3 }
     }
 }
 
@@ -40,14 +49,14 @@ impl Alphas {
     /// The usual grid for `model`. A ridge alone has no alpha that zeroes it, and no corners in its
     /// path, so its grid is longer and coarser than the default.
     pub fn usual(model: &LinearModel) -> Self {
-        if model.l1_ratio == 0.0 { Self::Grid { count: 25, ratio: 1e-8 } } else { Self::default() }
+        if model.l1_ratio == 0.0 { Self::Open { count: 25, ratio: 1e-8 } } else { Self::default() }
     }
 
     /// The values, largest first. Only a grid asks for the `largest`.
     pub(super) fn values(&self, largest: impl FnOnce() -> Result<f64>) -> Result<Vec<f64>> {
         let mut values = match *self {
             Self::Given(ref values) => values.clone(),
-            Self::Grid { count, ratio } => {
+            Self::Grid { count, ratio } | Self::Open { count, ratio } => {
                 validate::positive("eps", ratio)?;
                 if count > MOST_ALPHAS {
                     return Err(Error::invalid(format!("a grid has at most {MOST_ALPHAS} alphas")));
@@ -79,16 +88,17 @@ pub struct Path {
     pub status: Status,
     /// The nonzero entries of each fit, among each output's coefficients and then its intercept.
     pub(super) points: Vec<Vec<(usize, f64)>>,
-    pub(super) template: Predictor,
-    pub(super) features: usize,
+    /// About how far the last fit's mean loss would fall if one coefficient lost its penalty.
+    pub(super) withheld: f64,
+    template: Predictor,
 }
 
 impl Path {
     /// The fit at `alphas[index]`.
     pub fn predictor(&self, index: usize) -> Predictor {
-        let mut x = vec![0.0; (self.features + 1) * self.template.outputs()];
+        let mut x = vec![0.0; (self.template.features() + 1) * self.template.outputs()];
         self.points[index].iter().for_each(|&(at, value)| x[at] = value);
-        Predictor::assemble(self.template.loss, &x, self.features, self.template.classes.clone())
+        self.template.with(&x)
     }
 }
 
@@ -98,13 +108,17 @@ impl LinearModel {
     pub fn largest_alpha(&self, data: &Data<'_>) -> Result<f64> {
         let settings = Settings::default();
         let classes = self.check_path(data, &settings)?;
+        self.zeroing_alpha(&Local { data, classes: &classes }, &mut Run::new(&settings))
+    }
+
+    /// [`LinearModel::largest_alpha`] on any samples.
+    pub(super) fn zeroing_alpha(&self, dataset: &impl Dataset, run: &mut Run<'_>) -> Result<f64> {
         let model = Self { l1_ratio: self.l1_ratio.max(LEAST_GRID_RATIO), ..self.clone() };
         let mut largest = 0.0_f64;
-        for task in data.split(self.loss, &classes) {
-            let targets = Targets::new(&model, data, task)?;
-            let problem = Problem::new(&model, data, &targets, settings.tol)?;
-            largest = largest.max(problem.penalty.zeroing_strength(problem.null_gradient()));
-        }
+        dataset.for_each_task(&model, run, |problem, _, _| {
+            largest = largest.max(problem.penalty.zeroing_strength(&problem.survey.gradient));
+            Ok(())
+        })?;
         Ok(largest)
     }
 
@@ -119,7 +133,7 @@ impl LinearModel {
         let run = Run::new(settings);
         let classes = self.check_path(data, settings)?;
         parallel::with_threads(settings.threads, || {
-            self.walk(data, classes, self.alphas(data, alphas)?, run)
+            self.walk(&Local { data, classes: &classes }, self.alphas(data, alphas)?, run)
         })
     }
 
@@ -133,45 +147,47 @@ impl LinearModel {
         Ok(classes)
     }
 
+    /// [`LinearModel::path`] on any samples.
     pub(super) fn walk(
         &self,
-        data: &Data<'_>,
-        classes: Vec<f64>,
+        dataset: &impl Dataset,
         alphas: Vec<f64>,
         mut run: Run<'_>,
     ) -> Result<Path> {
-        let (features, count) = (data.x.cols(), alphas.len());
-        let mut answers: Vec<Answer> = alphas.iter().map(|_| Answer::empty()).collect();
+        let count = alphas.len();
+        let mut outcomes = vec![Outcome::empty(); count];
         let (mut points, mut iterations) = (vec![Vec::new(); count], vec![0; count]);
-        let mut first = 0;
-        for task in data.split(self.loss, &classes) {
-            let targets = Targets::new(self, data, task)?;
-            let problem = Problem::new(self, data, &targets, run.settings.tol)?;
-            let dual = Dual::new(&problem, &data.x);
-            let mut solver =
-                Solver::new(&problem, problem.path_solver(count, &mut run), dual.as_ref());
+        let (mut first, mut withheld) = (0, 0.0);
+        dataset.for_each_task(self, &mut run, |problem, rows, run| {
+            let primal = problem.solver(problem.path_loss(rows, count, run), None);
+            let dual = rows.dual(problem);
+            let mut solver = Solver::new(problem, primal, dual.as_ref());
             for (index, &alpha) in alphas.iter().enumerate() {
                 run.iterations = 0;
-                let outcome = solver.solve(alpha, &mut run)?;
-                answers[index].add(&[], outcome);
+                outcomes[index].add(solver.solve(alpha, run)?);
                 iterations[index] += run.iterations;
                 let entries = (first..).zip(solver.answer());
                 points[index].extend(entries.filter(|entry| entry.1 != 0.0));
             }
-            first += problem.outputs() * (features + 1);
-        }
+            first += problem.unknowns();
+            withheld += solver.withheld();
+            Ok(())
+        })?;
         run.finish()?;
-        let gap = |answer: &Answer| answer.measures.gap.map_or(f64::NAN, |gap| gap.value);
-        let unsolved = answers.iter().map(|answer| answer.status).find(|s| !s.is_converged());
-        let intercepts = vec![0.0; data.outputs(&classes)];
+        let gap = |outcome: &Outcome| outcome.measures.gap.map_or(f64::NAN, |gap| gap.value);
         Ok(Path {
             alphas,
-            gaps: answers.iter().map(gap).collect(),
+            gaps: outcomes.iter().map(gap).collect(),
             iterations,
-            status: unsolved.unwrap_or(Status::Solved),
+            status: verdict(outcomes.iter().map(|outcome| outcome.status)),
             points,
-            template: Predictor { loss: self.loss, coefficients: Vec::new(), intercepts, classes },
-            features,
+            withheld,
+            template: dataset.template(self.loss),
         })
     }
+}
+
+/// `Solved` if all of `statuses` are, and otherwise the first other one.
+pub(super) fn verdict(mut statuses: impl Iterator<Item = Status>) -> Status {
+    statuses.find(|status| !status.is_converged()).unwrap_or(Status::Solved)
 }

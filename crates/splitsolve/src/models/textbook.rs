@@ -11,7 +11,8 @@ use splitsolve_linalg::{Cholesky, ConjugateGradient, Matrix};
 use super::{Data, LinearModel};
 use crate::Solution;
 use crate::regression::fit::note_scaling;
-use crate::regression::problem::{Problem, Targets};
+use crate::regression::local::{LocalRows, Targets};
+use crate::regression::problem::Problem;
 use crate::regression::{Separable, Value};
 
 /// The largest matrix to factorise, which takes about a second.
@@ -24,7 +25,7 @@ pub fn solve(model: &LinearModel, data: &Data<'_>, settings: &Settings) -> crate
     let mut run = Run::new(settings);
     let task = data.split(model.loss, &[]).next().expect("regression is one task");
     let targets = Targets::new(model, data, task)?;
-    let problem = Problem::new(model, data, &targets, settings.tol)?;
+    let (problem, _) = LocalRows::survey(model, data, &targets, settings.tol)?;
     let (rows, cols, rho) = (data.x.rows(), data.x.cols(), settings.rho.unwrap_or(1.0));
     let mut splitting = Textbook {
         a: &data.x,
@@ -66,7 +67,7 @@ pub fn solve(model: &LinearModel, data: &Data<'_>, settings: &Settings) -> crate
 struct Textbook<'a> {
     a: &'a Matrix<'a>,
     b: &'a [f64],
-    problem: &'a Problem<'a>,
+    problem: &'a Problem,
     penalty: Separable,
     rho: Vec<f64>,
     /// Of the smaller of `A'A` and `AA'`, plus `rho I`.
@@ -119,7 +120,7 @@ impl Splitting for Textbook<'_> {
 
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
         let (rho, rhs) = (self.rho[0], &mut self.scratch[0][..target.len()]);
-        for ((rhs, target), null) in rhs.iter_mut().zip(target).zip(self.problem.null_gradient()) {
+        for ((rhs, target), null) in rhs.iter_mut().zip(target).zip(&self.problem.survey.gradient) {
             *rhs = rho * target - null;
         }
         run.profile.linear_solves += 1;
@@ -142,7 +143,7 @@ impl Splitting for Textbook<'_> {
                     axpy(rho, v, out);
                     Ok(())
                 };
-                let (squares, enough) = (self.problem.design.squares(), EXACT * norm2(rhs));
+                let (squares, enough) = (&self.problem.survey.squares, EXACT * norm2(rhs));
                 let precondition = |r: &[f64], out: &mut [f64]| {
                     (0..r.len()).for_each(|j| out[j] = r[j] / (squares[j] + rho));
                 };
@@ -165,9 +166,9 @@ impl Splitting for Textbook<'_> {
         let norm = |entry: &dyn Fn(usize) -> f64| {
             (0..state.a.len()).map(|row| entry(row).powi(2)).sum::<f64>().sqrt()
         };
-        let null = &self.problem.null_gradient()[..state.a.len()];
+        let null = &self.problem.survey.gradient[..state.a.len()];
         // The sizes of a first step, since the solution or its multiplier may be zero.
-        let curvature = self.problem.design.squares().iter().sum::<f64>();
+        let curvature = self.problem.survey.squares.iter().sum::<f64>();
         let size = norm2(&state.a).max(norm2(&state.b)).max(norm2(null) / curvature);
         let primal = Residual::new(norm(&|row| state.a[row] - state.b[row]), size);
         let dual = norm(&|row| state.multiplier(row) - state.x_step_multiplier(row));

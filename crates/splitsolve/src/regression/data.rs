@@ -65,33 +65,16 @@ impl<'a> Data<'a> {
         Ok(())
     }
 
-    /// The distinct labels in order, or none for regression.
+    /// The distinct labels in order, and whether each has any weight; none for regression.
+    pub(crate) fn labels(&self, loss: Loss) -> Result<Vec<(f64, bool)>> {
+        let weighs = |row: usize| self.weights.is_none_or(|weights| weights[row] > 0.0);
+        let y = if loss.is_classifier() { self.y } else { &[] };
+        distinct(y.iter().enumerate().map(|(row, &label)| (label, weighs(row))))
+    }
+
+    /// Those labels alone, if a classifier can be fitted to them.
     pub(crate) fn classes(&self, loss: Loss) -> Result<Vec<f64>> {
-        /// More classes than this are a continuous target, and would take memory without end.
-        const MOST_CLASSES: usize = 10_000;
-        let mut classes = Vec::new();
-        if !loss.is_classifier() {
-            return Ok(classes);
-        }
-        for &label in self.y {
-            let at = classes.partition_point(|&class| class < label);
-            if classes.get(at) != Some(&label) {
-                classes.insert(at, label);
-            }
-            if classes.len() > MOST_CLASSES {
-                let message =
-                    format!("y has over {MOST_CLASSES} classes; is it a regression target?");
-                return Err(Error::invalid(message));
-            }
-        }
-        let weighs = |row: &usize| self.weights.is_none_or(|weights| weights[*row] > 0.0);
-        let mut labels = (0..self.y.len()).filter(weighs).map(|row| self.y[row]);
-        match labels.next() {
-            Some(first) if labels.all(|label| label == first) => Err(Error::invalid(
-                "y has only one class among the samples with weight, but a classifier needs two",
-            )),
-            _ => Ok(classes),
-        }
+        classes(self.labels(loss)?)
     }
 
     /// The minimisations that a fit takes: one, unless each class is fitted against the rest.
@@ -119,9 +102,33 @@ impl<'a> Data<'a> {
             _ => Task { loss, targets: marks(classes[index], -1.0).collect() },
         })
     }
+}
 
-    /// The number of predictions for each sample.
-    pub(crate) fn outputs(&self, classes: &[f64]) -> usize {
-        if classes.len() > 2 { classes.len() } else { self.tasks }
+fn distinct(labels: impl IntoIterator<Item = (f64, bool)>) -> Result<Vec<(f64, bool)>> {
+    /// More classes than this are a continuous target, and would take memory without end.
+    const MOST_CLASSES: usize = 10_000;
+    let mut classes: Vec<(f64, bool)> = Vec::new();
+    for (label, has_weight) in labels {
+        let at = classes.partition_point(|class| class.0 < label);
+        match classes.get_mut(at).filter(|class| class.0 == label) {
+            Some(class) => class.1 |= has_weight,
+            None => classes.insert(at, (label, has_weight)),
+        }
+        if classes.len() > MOST_CLASSES {
+            let message = format!("y has over {MOST_CLASSES} classes; is it a regression target?");
+            return Err(Error::invalid(message));
+        }
     }
+    Ok(classes)
+}
+
+/// The classes among the [`Data::labels`] of one or more tables.
+pub(crate) fn classes(labels: impl IntoIterator<Item = (f64, bool)>) -> Result<Vec<f64>> {
+    let labels = distinct(labels)?;
+    if labels.iter().filter(|label| label.1).count() == 1 {
+        return Err(Error::invalid(
+            "y has only one class among the samples with weight, but a classifier needs two",
+        ));
+    }
+    Ok(labels.into_iter().map(|label| label.0).collect())
 }

@@ -18,6 +18,7 @@ use splitsolve_linalg::vector::{axpy, dot, scale_each};
 use splitsolve_linalg::{Matrix, Result};
 
 use super::Loss;
+use super::local::Targets;
 use super::problem::Problem;
 use super::{Costs, Optimality, Separable, Smooth, Start, Term, Value, WorkingSet};
 
@@ -67,8 +68,8 @@ pub struct Dual<'a> {
 
 impl<'a> Dual<'a> {
     /// The dual of `problem` on the data `x`, if it has one that is quicker to solve.
-    pub fn new(problem: &'a Problem<'a>, x: &'a Matrix<'a>) -> Option<Self> {
-        let (targets, terms) = (problem.targets, &problem.penalty.terms[..x.cols()]);
+    pub fn new(problem: &Problem, targets: &'a Targets, x: &'a Matrix<'a>) -> Option<Self> {
+        let terms = &problem.penalty.terms[..x.cols()];
         let most = match (targets.loss, x) {
             (Loss::Hinge, _) if x.cols() >= MANY_FEATURES => MOST_SAMPLES[2],
             (Loss::SquaredHinge, Matrix::Sparse(_)) => MOST_SAMPLES[0],
@@ -84,8 +85,7 @@ impl<'a> Dual<'a> {
             return None;
         }
         let inverse_ridge: Vec<f64> = terms.iter().map(|term| 1.0 / term.l2).collect();
-        let (means, spread) =
-            (problem.design.centers().to_vec(), &problem.design.squares()[..x.cols()]);
+        let (means, spread) = (problem.survey.centers.clone(), &problem.survey.squares[..x.cols()]);
         let mut probe = means.clone();
         scale_each(&inverse_ridge, &mut probe);
         let (offset, spread) =

@@ -2,8 +2,8 @@
 
 use splitsolve_core::{Measures, Residual, Run, Settings, Status, WarmStart};
 
-use super::dual::Dual;
-use super::problem::{Problem, Targets, by_feature};
+use super::local::Local;
+use super::problem::{Dataset, Problem, by_feature};
 use super::solver::Solver;
 use super::{Data, LinearModel, Loss, Predictor};
 use crate::evidence::Magnitudes;
@@ -26,29 +26,28 @@ impl Fit {
     }
 }
 
-/// The answers of the tasks of one fit, laid end to end.
-pub(crate) struct Answer {
-    /// Each output's coefficients, and then its intercept.
-    pub x: Vec<f64>,
-    pub gradient: Vec<f64>,
+/// The verdict on the tasks of one fit together.
+#[derive(Clone, Copy)]
+pub(crate) struct Outcome {
     pub status: Status,
     pub measures: Measures,
 }
 
-impl Answer {
+impl Outcome {
     pub fn empty() -> Self {
         let zero = Residual::new(0.0, 1.0);
-        let measures = Measures { gap: Some(zero), ..Measures::new(0.0, zero, zero) };
-        Self { x: Vec::new(), gradient: Vec::new(), status: Status::Solved, measures }
+        let measures =
+            Measures { gap: Some(zero), gap_is_bound: true, ..Measures::new(0.0, zero, zero) };
+        Self { status: Status::Solved, measures }
     }
 
-    pub fn add(&mut self, x: &[f64], (status, measures): (Status, Measures)) {
-        self.x.extend_from_slice(x);
+    pub fn add(&mut self, (status, measures): (Status, Measures)) {
         if self.status.is_converged() {
             self.status = status;
         }
         let gap = |measures: &Measures| measures.gap.map_or(f64::NAN, |gap| gap.value);
         self.measures.gap = Some(Residual::new(gap(&self.measures) + gap(&measures), 1.0));
+        self.measures.gap_is_bound &= measures.gap_is_bound;
         self.measures.objective += measures.objective;
         self.measures.dual.value = measures.dual.value.max(self.measures.dual.value);
     }
@@ -63,40 +62,50 @@ impl LinearModel {
         data.classes(self.loss)
     }
 
-    pub(crate) fn fit_separable(
+    /// Fits a separable model to checked data in memory.
+    pub(crate) fn fit_table(
         &self,
         data: &Data<'_>,
-        classes: Vec<f64>,
+        classes: &[f64],
+        settings: &Settings,
+    ) -> Result<Fit> {
+        let local = Local { data, classes };
+        let warm = warm_start(settings, &local.template(self.loss))?;
+        self.fit_separable(&local, warm.as_deref(), Run::new(settings))
+    }
+
+    /// Fits a separable model to any samples, from the null model or from [`warm_start`].
+    pub(crate) fn fit_separable(
+        &self,
+        dataset: &impl Dataset,
+        warm: Option<&[f64]>,
         mut run: Run<'_>,
     ) -> Result<Fit> {
-        let (features, settings) = (data.x.cols(), run.settings);
-        let warm = warm_start(settings, features, data.outputs(&classes))?;
-        let (mut answer, mut solution) = (Answer::empty(), Solution::default());
-        for task in data.split(self.loss, &classes) {
-            let targets = Targets::new(self, data, task)?;
-            let survey = |_: &mut Run<'_>| Problem::new(self, data, &targets, settings.tol);
-            let problem = run.timed(|p| &mut p.scaling, survey)?;
-            let own = answer.x.len()..answer.x.len() + problem.outputs() * (features + 1);
-            let primal = problem.solver(warm.as_ref().map(|warm| warm[own].to_vec()));
+        let (mut x, mut forces) = (Vec::new(), Vec::new());
+        let (mut outcome, mut solution) = (Outcome::empty(), Solution::default());
+        dataset.for_each_task(self, &mut run, |problem, rows, run| {
+            let own = warm.map(|warm| &warm[x.len()..][..problem.unknowns()]);
+            let primal = problem.solver(rows.smooth(), own);
             // A warm start has no multipliers, which only the hinge itself needs.
             let is_cold = warm.is_none() || self.loss == Loss::Hinge;
-            let dual =
-                run.timed(|p| &mut p.scaling, |_| is_cold.then(|| Dual::new(&problem, &data.x))?);
-            let mut solver = Solver::new(&problem, primal, dual.as_ref());
-            let outcome = solver.solve(self.alpha, &mut run)?;
-            answer.add(&solver.answer(), outcome);
-            answer.gradient.extend(solver.gradient().iter().map(|gradient| -gradient));
-            solution.splitting = format!("{} {}", self.describe(targets.loss), solver.describe());
-            note_scaling(&mut solution, &problem, settings);
-        }
-        solution.y = by_feature(&answer.gradient, features).0;
+            let dual = run.timed(|p| &mut p.scaling, |_| is_cold.then(|| rows.dual(problem))?);
+            let mut solver = Solver::new(problem, primal, dual.as_ref());
+            outcome.add(solver.solve(self.alpha, run)?);
+            x.extend(solver.answer());
+            forces.extend(solver.gradient().iter().map(|gradient| -gradient));
+            let split = self.describe(problem.survey.loss);
+            solution.splitting = format!("{split} {}", solver.describe());
+            note_scaling(&mut solution, problem, run.settings);
+            Ok(())
+        })?;
+        let predictor = dataset.template(self.loss).with(&x);
+        solution.y = by_feature(&forces, predictor.features()).0;
         solution.assumptions = vec!["the loss and the penalty are convex".into()];
-        let predictor = Predictor::assemble(self.loss, &answer.x, features, classes);
-        solution.conclude(answer.status, &answer.measures, run)?;
+        solution.conclude(outcome.status, &outcome.measures, run)?;
         Ok(Fit::new(predictor, solution))
     }
 
-    pub(crate) fn describe(&self, loss: Loss) -> String {
+    fn describe(&self, loss: Loss) -> String {
         let kink = match loss {
             Loss::Hinge | Loss::Quantile { .. } => {
                 " The method of multipliers rounds off the loss's kink."
@@ -120,8 +129,8 @@ impl Fit {
 }
 
 /// Records the sizes of the columns, for the diagnosis.
-pub(crate) fn note_scaling(solution: &mut Solution, problem: &Problem<'_>, settings: &Settings) {
-    let squares = &problem.design.squares()[..problem.features()];
+pub(crate) fn note_scaling(solution: &mut Solution, problem: &Problem, settings: &Settings) {
+    let squares = &problem.survey.squares[..problem.features()];
     let norms: Vec<f64> = squares.iter().map(|square| square.sqrt()).collect();
     solution.evidence.before_scaling = Some(Magnitudes::from_norms(&[], &norms));
     solution.evidence.after_scaling =
@@ -129,11 +138,8 @@ pub(crate) fn note_scaling(solution: &mut Solution, problem: &Problem<'_>, setti
 }
 
 /// The user's start as each output's coefficients and then its intercept, NaN if it is not given.
-pub(crate) fn warm_start(
-    settings: &Settings,
-    features: usize,
-    outputs: usize,
-) -> Result<Option<Vec<f64>>> {
+pub(crate) fn warm_start(settings: &Settings, template: &Predictor) -> Result<Option<Vec<f64>>> {
+    let (features, outputs) = (template.features(), template.outputs());
     let Some(WarmStart { x, .. }) = &settings.warm_start else { return Ok(None) };
     if x.len() != (features + 1) * outputs {
         validate::length("warm_start", x, features * outputs, "one for each coefficient")?;

@@ -16,6 +16,7 @@ pub(crate) mod dual;
 pub(crate) mod fit;
 mod line_search;
 mod linear;
+pub(crate) mod local;
 pub(crate) mod losses;
 mod newton;
 mod predictor;

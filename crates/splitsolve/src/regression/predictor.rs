@@ -21,10 +21,17 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    /// From each output's coefficients followed by its intercept.
-    pub(crate) fn assemble(loss: Loss, x: &[f64], features: usize, classes: Vec<f64>) -> Self {
-        let (coefficients, intercepts) = by_feature(x, features);
-        Self { loss, coefficients, intercepts, classes }
+    /// All zeros, for these classes or else this many targets.
+    pub(crate) fn zero(loss: Loss, features: usize, tasks: usize, classes: &[f64]) -> Self {
+        let outputs = if classes.len() > 2 { classes.len() } else { tasks };
+        let (coefficients, intercepts) = (vec![0.0; features * outputs], vec![0.0; outputs]);
+        Self { loss, coefficients, intercepts, classes: classes.to_vec() }
+    }
+
+    /// One of the same shape, from each output's coefficients followed by its intercept.
+    pub(crate) fn with(&self, x: &[f64]) -> Self {
+        let (coefficients, intercepts) = by_feature(x, self.features());
+        Self { loss: self.loss, coefficients, intercepts, classes: self.classes.clone() }
     }
 
     /// The number of linear functions: one, or one for each task, or for each of over two classes.

@@ -1,244 +1,203 @@
 //! A model on its data, in the solver's terms: centred columns and a column of ones.
+//!
+//! The solver never sees the samples. A [`Dataset`] gives it their [`Survey`], and their loss as a
+//! function of the coefficients, whether they are in memory or spread over shards.
 
 use splitsolve_core::Run;
-use splitsolve_linalg::design::{Design, Selection, sum};
-use splitsolve_linalg::vector::{dot, norm_inf};
+use splitsolve_linalg::vector::dot;
 
-use super::data::Task;
-use super::losses::{Moments, RowLoss, Samples};
-use super::{Data, LinearModel, Loss};
-use super::{Optimality, Separable, Smooth, Start, Value, WorkingSet};
-use crate::{Error, Result, validate};
+use super::dual::Dual;
+use super::losses::Moments;
+use super::{
+    LinearModel, Loss, Optimality, Predictor, Separable, Smooth, Start, Term, Value, WorkingSet,
+};
+use crate::{Error, Result};
 
 /// A sum of squares below this has lost its digits to underflow.
 const LEAST_SQUARE: f64 = 1e-300;
 
-/// The weights and the targets of one task, as the loss takes them.
-pub struct Targets {
+/// The samples that a model is fitted to, wherever they are.
+pub trait Dataset {
+    /// A fit of the right shape, whose coefficients are all zero.
+    fn template(&self, loss: Loss) -> Predictor;
+
+    /// Calls `work` on each minimisation of a fit: one, unless each class is fitted against the rest.
+    fn for_each_task(
+        &self,
+        model: &LinearModel,
+        run: &mut Run<'_>,
+        work: impl FnMut(&Problem, &dyn Rows, &mut Run<'_>) -> Result<()>,
+    ) -> Result<()>;
+}
+
+/// The samples of one minimisation.
+pub trait Rows {
+    /// Their loss, at the model with no features.
+    fn smooth(&self) -> Box<dyn Smooth + '_>;
+
+    /// The most columns whose Gram matrix costs less than the passes that it spares this many solves.
+    fn widest_gram(&self, solves: usize) -> usize;
+
+    /// The dual of `problem`, if it is quicker to solve.
+    fn dual<'s>(&'s self, problem: &Problem) -> Option<Dual<'s>>;
+}
+
+/// What the first pass over the samples finds. Every entry is a weighted sum or mean over them.
+#[derive(Clone)]
+pub struct Survey {
     pub loss: Loss,
-    pub weights: Vec<f64>,
-    pub values: Vec<f64>,
-    /// What was taken from each output's targets, and belongs to its intercept.
+    /// What is taken from each feature: its mean if there is an intercept, and otherwise zero.
+    pub centers: Vec<f64>,
+    pub variances: Vec<f64>,
+    /// Each column's sum of squares about its centre, the ones last.
+    pub squares: Vec<f64>,
+    /// What is taken from each output's targets, and belongs to its intercept.
     pub offsets: Vec<f64>,
+    /// Each output's prediction in the null model, which has no features.
+    pub constants: Vec<f64>,
+    /// The loss there, and its gradient.
+    pub value: Value,
+    pub gradient: Vec<f64>,
+    /// The sum of the squares of the loss's slopes there.
+    pub slope_squares: f64,
 }
 
-impl Targets {
-    pub fn new(model: &LinearModel, data: &Data<'_>, task: Task) -> Result<Self> {
-        let Task { loss, targets: mut values } = task;
-        let mut weights = data.weights.map_or_else(|| vec![1.0; data.samples()], <[f64]>::to_vec);
-        let total = sum(&weights);
-        if total == 0.0 {
-            return Err(Error::invalid("sample_weight is zero for every sample"));
-        }
-        if model.average {
-            weights.iter_mut().for_each(|weight| *weight /= total);
-        }
-        let centre = |values: &mut [f64]| {
-            let offset = match loss {
-                _ if !model.intercept || loss.is_classifier() => return 0.0,
-                Loss::Squared => weighted_mean(values, &weights),
-                Loss::Quantile { quantile } => rough_quantile(values, &weights, quantile),
-                _ => rough_quantile(values, &weights, 0.5),
-            };
-            values.iter_mut().for_each(|value| *value -= offset);
-            offset
-        };
-        let offsets = values.chunks_mut(data.samples()).map(centre).collect();
-        Ok(Self { loss, weights, values, offsets })
+/// Refuses targets whose loss at the null model has overflowed, or has underflowed but not its slope.
+pub fn check_null_loss(value: Value, has_slope: impl FnOnce() -> bool, name: &str) -> Result<()> {
+    if value.exact.is_finite() && !(value.exact < LEAST_SQUARE && has_slope()) {
+        return Ok(());
     }
+    let size = if value.exact < 1.0 { "small" } else { "large" };
+    Err(Error::invalid(format!("{name} is too {size} to square")))
 }
 
-/// Measured from one of the values, so that the mean of equal ones is exact.
-fn weighted_mean(values: &[f64], weights: &[f64]) -> f64 {
-    let origin = values[weights.iter().position(|&weight| weight > 0.0).unwrap_or(0)];
-    let offsets: Vec<f64> = values.iter().map(|value| value - origin).collect();
-    origin + dot(&offsets, weights) / sum(weights)
-}
-
-/// A quantile of the values that have weight. It is only a start, so weights count alike.
-fn rough_quantile(values: &[f64], weights: &[f64], level: f64) -> f64 {
-    let mut counted: Vec<f64> =
-        (0..values.len()).filter(|&i| weights[i] > 0.0).map(|i| values[i]).collect();
-    let rank = (level * counted.len() as f64) as usize;
-    *counted.select_nth_unstable_by(rank, f64::total_cmp).1
-}
-
-/// One task after the first pass over the data.
-pub struct Problem<'a> {
-    pub design: Design<'a>,
+/// One minimisation.
+pub struct Problem {
+    pub survey: Survey,
     /// The penalty at `alpha = 1`.
     pub penalty: Separable,
     pub optimality: Optimality,
-    pub targets: &'a Targets,
-    /// The loss, its value and its gradient at the constant predictions of the null model.
-    loss: RowLoss<'a>,
-    constants: Vec<f64>,
-    value: Value,
-    gradient: Vec<f64>,
     /// Whether the column of ones has a coefficient.
     pub fits_ones: bool,
 }
 
-impl<'a> Problem<'a> {
-    pub fn new(
-        model: &LinearModel,
-        data: &'a Data<'a>,
-        targets: &'a Targets,
-        tol: f64,
-    ) -> Result<Self> {
-        let (rows, weights) = (data.samples(), &targets.weights);
-        let mut loss = RowLoss::new(targets.loss, &targets.values, weights);
-        // Centring alone gives the intercept of least squares.
-        let fits_ones = model.intercept && !loss.is_quadratic();
-        let constants = if fits_ones { loss.best_constants() } else { vec![0.0; loss.outputs()] };
-        let value = loss.evaluate(&repeat_each(&constants, rows));
-        if !value.exact.is_finite() || (value.exact < LEAST_SQUARE && norm_inf(&loss.slopes) > 0.0)
-        {
-            let size = if value.exact < 1.0 { "small" } else { "large" };
-            return Err(Error::invalid(format!("{} is too {size} to square", data.names[1])));
-        }
-        let surveyed = Design::new(data.x.view(), weights, model.intercept, &loss.slopes[..rows]);
-        let (design, mut gradient) = surveyed.or_else(|error| {
-            validate::finite_matrix(data.names[0], &data.x)?;
-            Err(Error::invalid(format!("in {}, {error}", data.names[0])))
-        })?;
-        if loss.outputs() > 1 {
-            gradient.resize(loss.outputs() * design.cols(), 0.0);
-            design.correlate(&loss.slopes, &mut gradient);
-        }
-        let square = |(s, &weight): (&f64, &f64)| if weight > 0.0 { s * s / weight } else { 0.0 };
-        let force: f64 = match loss.is_quadratic() {
-            true => 2.0 * value.exact,
-            false => loss.slopes.iter().zip(weights.iter().cycle()).map(square).sum(),
-        };
+impl Problem {
+    /// Messages call the features `name`.
+    pub fn new(model: &LinearModel, survey: Survey, tol: f64, name: &str) -> Result<Self> {
+        let Survey { squares, gradient, slope_squares, .. } = &survey;
         // With nothing to explain, any unit will do.
-        let force = if force > 0.0 { force } else { f64::MIN_POSITIVE.sqrt() };
+        let slope = if *slope_squares > 0.0 { *slope_squares } else { f64::MIN_POSITIVE.sqrt() };
         let optimality = Optimality {
-            squares: design.squares().to_vec(),
-            units: design.squares().iter().map(|square| square.sqrt() * force.sqrt()).collect(),
-            null_loss: value.exact,
-            quadratic: loss.is_quadratic(),
+            squares: squares.clone(),
+            units: squares.iter().map(|square| square.sqrt() * slope.sqrt()).collect(),
+            null_loss: survey.value.exact,
+            quadratic: survey.loss == Loss::Squared,
             tol,
         };
-        let penalty = model.penalty(design.variances(), loss.outputs(), fits_ones);
+        // Centring alone gives the intercept of least squares.
+        let fits_ones = model.intercept && survey.loss != Loss::Squared;
+        let penalty = model.penalty(&survey.variances, survey.constants.len(), fits_ones);
         // Such a column counts as empty, which is right as long as its penalty keeps it at zero.
         let is_lost = |&j: &usize| {
             let term = penalty.terms[j];
-            design.squares()[j] < LEAST_SQUARE
-                && gradient[j].abs() > model.alpha * (term.l1 + term.l2)
+            squares[j] < LEAST_SQUARE && gradient[j].abs() > model.alpha * (term.l1 + term.l2)
         };
-        if let Some(j) = (0..data.x.cols()).find(is_lost).filter(|_| !penalty.has_groups()) {
-            let name = data.names[0];
+        if let Some(j) = (0..squares.len() - 1).find(is_lost).filter(|_| !penalty.has_groups()) {
             return Err(Error::invalid(format!("in {name}, column {j} is too small to square")));
         }
-        Ok(Self {
-            design,
-            penalty,
-            optimality,
-            targets,
-            loss,
-            constants,
-            value,
-            gradient,
-            fits_ones,
-        })
+        Ok(Self { survey, penalty, optimality, fits_ones })
     }
 
     pub fn features(&self) -> usize {
-        self.design.cols() - 1
+        self.survey.centers.len()
     }
 
     pub fn outputs(&self) -> usize {
-        self.constants.len()
+        self.survey.constants.len()
     }
 
-    /// The gradient where every coefficient is zero.
-    pub fn null_gradient(&self) -> &[f64] {
-        &self.gradient
+    /// The number of coefficients and intercepts.
+    pub fn unknowns(&self) -> usize {
+        self.survey.gradient.len()
     }
 
-    /// The solver on the samples. It starts from the null model, or from `warm`: each output's
-    /// coefficients, and then its intercept or NaN.
-    pub fn solver(&self, warm: Option<Vec<f64>>) -> WorkingSet<'_> {
-        let predictions = repeat_each(&self.constants, self.design.rows());
-        self.start(Box::new(Samples::new(&self.design, self.loss.clone(), predictions)), warm)
-    }
-
-    /// The solver for this many penalties in a row. On tall data, the Gram matrix of all columns
-    /// then costs less than the passes that it spares.
-    pub fn path_solver(&self, solves: usize, run: &mut Run<'_>) -> WorkingSet<'_> {
-        let order = self.design.cols();
-        // A pass reads an entry in the time that the Gram matrix takes for a dozen columns, and a
-        // solve takes about three.
-        if !self.optimality.quadratic || order > 36 * solves || order * order > self.design.stored()
-        {
-            return self.solver(None);
-        }
-        match self.gram(run) {
-            None => self.solver(None),
+    /// The loss for this many penalties in a row: from the Gram matrix of all columns if that pays.
+    pub fn path_loss<'r>(
+        &self,
+        rows: &'r dyn Rows,
+        solves: usize,
+        run: &mut Run<'_>,
+    ) -> Box<dyn Smooth + 'r> {
+        let Survey { loss, squares, value, gradient, .. } = &self.survey;
+        let pays = *loss == Loss::Squared && squares.len() <= rows.widest_gram(solves);
+        match pays.then(|| gram(rows, squares.len(), run)).flatten() {
             Some(gram) => {
-                let moments = Moments::new(order, gram, self.value.exact, self.gradient.clone());
-                self.start(Box::new(moments), None)
+                Box::new(Moments::new(squares.len(), gram, value.exact, gradient.clone()))
             }
+            None => rows.smooth(),
         }
     }
 
-    /// The Gram matrix of all columns, unless the run is stopped first.
-    pub fn gram(&self, run: &mut Run<'_>) -> Option<Vec<f64>> {
-        let order = self.design.cols();
-        let all = Selection::leading(&self.design, order);
-        let mut gram = vec![0.0; order * order];
-        let form = |run: &mut Run<'_>| {
-            all.gram(&self.targets.weights, 0, &mut gram, &mut || run.wants_to_stop())
-        };
-        run.timed(|p| &mut p.factorization, form).ok().map(|()| gram)
-    }
-
-    fn start<'s>(&self, smooth: Box<dyn Smooth + 's>, warm: Option<Vec<f64>>) -> WorkingSet<'s> {
-        let (width, features) = (self.design.cols(), self.features());
-        let is_warm = warm.is_some();
-        let mut x = warm.unwrap_or_else(|| vec![0.0; width * self.outputs()]);
-        let mut moved = is_warm;
-        for (output, x) in x.chunks_mut(width).enumerate() {
+    /// The solver of `smooth`. It starts from the null model, or from `warm`: each output's
+    /// coefficients, and then its intercept or NaN.
+    pub fn solver<'s>(&self, smooth: Box<dyn Smooth + 's>, warm: Option<&[f64]>) -> WorkingSet<'s> {
+        let (Survey { squares, constants, .. }, features) = (&self.survey, self.features());
+        let mut x = warm.map_or_else(|| vec![0.0; self.unknowns()], <[f64]>::to_vec);
+        let mut moved = warm.is_some();
+        for (output, x) in x.chunks_mut(features + 1).enumerate() {
             for (j, term) in self.penalty.terms[..features].iter().enumerate() {
-                x[j] = term.clip(if self.optimality.squares[j] > 0.0 { x[j] } else { 0.0 });
+                x[j] = term.clip(if squares[j] > 0.0 { x[j] } else { 0.0 });
                 moved |= x[j] != 0.0;
             }
             x[features] = match x[features] {
-                intercept if is_warm && self.fits_ones && intercept.is_finite() => {
+                intercept if warm.is_some() && self.fits_ones && intercept.is_finite() => {
                     intercept - self.intercept_shift(output, x)
                 }
-                _ => self.constants[output],
+                _ => constants[output],
             };
         }
-        let known = (!moved).then(|| (self.value, self.gradient.clone()));
+        let known = (!moved).then(|| (self.survey.value, self.survey.gradient.clone()));
         WorkingSet::new(smooth, self.optimality.clone(), Start { x, known })
     }
 
     /// The user's intercept less the coefficient of the ones.
     fn intercept_shift(&self, output: usize, x: &[f64]) -> f64 {
-        self.targets.offsets[output] - dot(self.design.centers(), &x[..self.features()])
+        self.survey.offsets[output] - dot(&self.survey.centers, &x[..self.features()])
     }
 
     /// The solver's `x` in the user's terms: each output's coefficients, then its intercept.
     pub fn publish(&self, x: &[f64]) -> Vec<f64> {
-        let (mut x, width) = (x.to_vec(), self.design.cols());
+        let (mut x, width) = (x.to_vec(), self.features() + 1);
         for (output, x) in x.chunks_mut(width).enumerate() {
             x[width - 1] += self.intercept_shift(output, x);
         }
-        if self.loss.links_outputs() {
+        if self.survey.loss == Loss::Multinomial {
             // A common shift of the classes changes nothing, so the intercepts sum to zero.
             let mean = x.chunks(width).map(|x| x[width - 1]).sum::<f64>() / self.outputs() as f64;
             x.chunks_mut(width).for_each(|x| x[width - 1] -= mean);
         }
         x
     }
+
+    /// About how far the mean loss would fall from `x`, where it has this `gradient`, if the best
+    /// one coefficient lost its penalty. For squares it is exact, and no units alter it.
+    pub fn withheld(&self, x: &[f64], gradient: &[f64]) -> f64 {
+        let Survey { squares, value, slope_squares, .. } = &self.survey;
+        let columns = self.penalty.each_term().zip(squares.iter().cycle());
+        let share = columns.zip(x.iter().zip(gradient)).map(|((term, square), (&x, &gradient))| {
+            let descent = Term { l1: 0.0, l2: 0.0, ..*term }.descent(x, gradient);
+            if *square > 0.0 { (descent / square.sqrt()).powi(2) / slope_squares } else { 0.0 }
+        });
+        share.fold(0.0, f64::max) * value.exact / squares[self.features()]
+    }
 }
 
-fn repeat_each(values: &[f64], count: usize) -> Vec<f64> {
-    let mut all = Vec::with_capacity(values.len() * count);
-    values.iter().for_each(|&value| all.resize(all.len() + count, value));
-    all
+/// The Hessian of least squares on the first `order` columns, unless the run is stopped first.
+pub fn gram(rows: &dyn Rows, order: usize, run: &mut Run<'_>) -> Option<Vec<f64>> {
+    let (mut loss, mut gram) = (rows.smooth(), vec![0.0; order * order]);
+    loss.select(&(0..order).collect::<Vec<_>>());
+    let form = |run: &mut Run<'_>| loss.hessian(0, &mut gram, &mut || run.wants_to_stop());
+    run.timed(|p| &mut p.factorization, form).ok().map(|()| gram)
 }
 
 /// From one output after another, each with `features` entries and one more, to the features'

@@ -15,7 +15,7 @@ const DUAL_ITERATIONS: usize = 3000;
 
 /// The working set on the coefficients, perhaps started from the answer of a dual problem.
 pub struct Solver<'a> {
-    problem: &'a Problem<'a>,
+    problem: &'a Problem,
     primal: WorkingSet<'a>,
     dual: Option<&'a Dual<'a>>,
     /// The dual's solver once it has run, and its last penalty.
@@ -25,11 +25,7 @@ pub struct Solver<'a> {
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(
-        problem: &'a Problem<'a>,
-        primal: WorkingSet<'a>,
-        dual: Option<&'a Dual<'a>>,
-    ) -> Self {
+    pub fn new(problem: &'a Problem, primal: WorkingSet<'a>, dual: Option<&'a Dual<'a>>) -> Self {
         Self { problem, primal, dual, multipliers: None, alphas: [f64::NAN; 2] }
     }
 
@@ -43,6 +39,11 @@ impl<'a> Solver<'a> {
         self.primal.gradient()
     }
 
+    /// See [`Problem::withheld`].
+    pub fn withheld(&self) -> f64 {
+        self.problem.withheld(self.primal.x(), self.primal.gradient())
+    }
+
     /// Minimises the loss plus `alpha` times the penalty, from the last answer.
     pub fn solve(&mut self, alpha: f64, run: &mut Run<'_>) -> Result<(Status, Measures)> {
         let (penalty, features) = (self.problem.penalty.scaled(alpha), self.problem.features());
@@ -53,7 +54,9 @@ impl<'a> Solver<'a> {
             Some(dual) if alpha > 0.0 => self.start_from(dual, alpha, &penalty, run)?,
             // A classifier's path is nearly straight in the logarithm of alpha. On a quadratic loss,
             // the first Newton step would find the same point.
-            _ if last.is_nan() || self.problem.optimality.quadratic => {}
+            _ if last.is_nan()
+                || !self.primal.has_worked()
+                || self.problem.optimality.quadratic => {}
             _ => {
                 self.primal.anticipate(&penalty, (alpha / last).log(last / earlier).clamp(0.0, 1.0))
             }

@@ -3,18 +3,13 @@
 //! The loss depends on the data only through its Gram matrix. So one round gathers that, and the
 //! model is fitted on one machine to a small table with the same loss.
 
-use std::cell::RefCell;
-
-use splitsolve_core::{Measures, Residual, Run, Settings};
+use splitsolve_core::{Run, Settings};
 use splitsolve_linalg::spectral::{SymmetricEigen, Vectors};
 use splitsolve_linalg::vector::dot;
 
-use super::link::Link;
-use super::task::Surveyed;
-use crate::models::{Data, LinearModel};
-use crate::regression::Smooth;
-use crate::regression::fit::Answer;
-use crate::{Dense, Layout, Matrix, Result, Solution};
+use crate::models::{Data, Fit, LinearModel};
+use crate::regression::problem::{Dataset, gram};
+use crate::{Dense, Layout, Matrix, Result};
 
 /// The most features. Their decomposition takes seconds, and cannot be interrupted.
 pub(super) const MOST_FEATURES: usize = 3000;
@@ -22,35 +17,24 @@ pub(super) const MOST_FEATURES: usize = 3000;
 /// An eigenvalue of the unit-diagonal Gram matrix below this is rounding.
 const NEGLIGIBLE: f64 = 1e-13;
 
-/// Fits `model`, and describes the run in `solution`.
-pub(super) fn fit(
-    model: &LinearModel,
-    task: &Surveyed,
-    link: &RefCell<Link<'_>>,
-    solution: &mut Solution,
-    run: &mut Run<'_>,
-) -> Result<Answer> {
-    let (mut loss, null) = task.null_model(link, &|_| ());
-    let features = task.squares.len() - 1;
-    let mut gram = vec![0.0; features * features];
-    loss.select(&(0..features).collect::<Vec<_>>());
-    // If a limit cuts this short, the fit below ends on it too.
-    _ = loss.hessian(0, &mut gram, &mut || run.wants_to_stop());
-    link.borrow_mut().check()?;
-    let (x, y) = table(&gram, &null.gradient[..features], null.value.exact)?;
-
-    let time_limit = run.settings.time_limit.map(|limit| (limit - run.seconds()).max(0.0));
-    let settings = Settings { time_limit, ..run.settings.clone() };
+/// Fits `model`, which is least squares of one target.
+pub(super) fn fit(model: &LinearModel, shards: &impl Dataset, mut run: Run<'_>) -> Result<Fit> {
+    let mut gathered = None;
+    shards.for_each_task(model, &mut run, |problem, rows, run| {
+        let features = problem.features();
+        // If a limit cuts this short, the fit below ends on it too.
+        let gram = gram(rows, features, run).unwrap_or_else(|| vec![0.0; features * features]);
+        gathered = Some((gram, problem.survey.clone()));
+        Ok(())
+    })?;
+    let (gram, survey) = gathered.expect("one target is one task");
+    let (x, y) = table(&gram, &survey.gradient[..survey.centers.len()], survey.value.exact)?;
+    let settings = Settings { time_limit: run.seconds_left(), ..run.settings.clone() };
     let model = LinearModel { intercept: false, average: false, ..model.clone() };
-    let inner = model.fit(&Data::new(&x, &y), &settings)?.solution;
-    let residual = |value| Residual::new(value, 1.0);
-    let [primal, dual] = [inner.primal_residual, inner.dual_residual].map(residual);
-    let measures =
-        Measures { gap: Some(residual(inner.gap)), ..Measures::new(inner.objective, primal, dual) };
-    let x = task.publish(&[&inner.x[..], &[0.0]].concat());
-    solution.splitting = format!("The shards sent their Gram matrices. {}", inner.splitting);
-    (run.iterations, run.trace, run.profile) = (inner.iterations, inner.trace, inner.profile);
-    Ok(Answer { x, gradient: Vec::new(), status: inner.status, measures })
+    let Fit { mut predictor, mut solution } = model.fit(&Data::new(&x, &y), &settings)?;
+    predictor.intercepts[0] = survey.offsets[0] - dot(&survey.centers, &predictor.coefficients);
+    solution.splitting.insert_str(0, "The shards sent their Gram matrices. ");
+    Ok(Fit { predictor, solution })
 }
 
 /// `X` and `y` for which `|Xw - y|² / 2` is `null + slope'w + w' gram w / 2`.

@@ -1,34 +1,21 @@
 //! Which fit a checkpoint belongs to.
 
-use std::path::Path;
-
 use super::protocol::Note;
-use crate::distributed::checkpoint::{Checkpoint, Fingerprint, Identity};
+use crate::distributed::checkpoint::{Fingerprint, Identity};
 use crate::models::{Alphas, LinearModel};
 
-/// The folds and the alphas of a cross-validation.
-type Search = Option<(usize, Alphas)>;
-
-/// The checkpoint at `path`, and the search to run. A search on the usual grid resumes on the
-/// default one if the file was made with that, as every file of the first release was.
-pub(super) fn checkpoint(
-    path: &Path,
+/// The identity of a fit, or of a cross-validation on these folds and alphas. Its text is part of
+/// the stored format: a new field joins it only where it is not at its default.
+pub(super) fn identity(
     model: &LinearModel,
-    search: Search,
+    search: Option<(usize, &Alphas)>,
     notes: &[(String, Note)],
-) -> (Checkpoint, Search) {
-    let open = |search: Search| {
-        let shards = notes.iter().map(|(_, note)| note.fingerprint);
-        (Checkpoint::new(path, Identity::new(fingerprint(model, &search), shards)), search)
-    };
-    let usual = search.as_ref().filter(|(_, alphas)| *alphas == Alphas::usual(model));
-    let on_default = usual.map(|(folds, _)| open(Some((*folds, Alphas::default()))));
-    let found = on_default.filter(|(checkpoint, _)| matches!(checkpoint.load(), Ok(Some(_))));
-    found.unwrap_or_else(|| open(search))
-}
-
-/// The text is part of the stored format. A new field joins it only where it is not at its default.
-fn fingerprint(model: &LinearModel, search: &Search) -> u64 {
+) -> Identity {
+    // An open grid begins as the closed one does, so they share their first scores.
+    let search = search.map(|(folds, alphas)| match *alphas {
+        Alphas::Open { count, ratio } => (folds, Alphas::Grid { count, ratio }),
+        _ => (folds, alphas.clone()),
+    });
     let LinearModel {
         loss,
         alpha,
@@ -48,5 +35,6 @@ fn fingerprint(model: &LinearModel, search: &Search) -> u64 {
          penalty_weights: {penalty_weights:?}, lower: {lower:?}, upper: {upper:?}, constraints: \
          {constraints:?} }} {search:?}"
     );
-    Fingerprint::default().text(&text).finish()
+    let shards = notes.iter().map(|(_, note)| note.fingerprint);
+    Identity::new(Fingerprint::default().text(&text).finish(), shards)
 }

@@ -1,187 +1,140 @@
-//! The coordinator's side of a sharded fit and of its cross-validation.
+//! The coordinator's side of a sharded fit: what it keeps in the checkpoint, and takes up from it.
 
 use std::cell::RefCell;
 
-use splitsolve_core::{Run, Status};
+use splitsolve_core::{Profile, Run, Status};
 
-use super::Census;
+use super::dataset::Sharded;
 use super::link::Link;
-use super::protocol::{Step, Task};
-use super::task::{Surveyed, tasks};
+use super::protocol::Step;
+use super::{Census, coupled};
 use crate::distributed::checkpoint::{Checkpoint, Saved};
-use crate::evidence::Magnitudes;
-use crate::models::path::LEAST_GRID_RATIO;
-use crate::models::{Alphas, LinearModel};
-use crate::regression::fit::{Answer, warm_start};
-use crate::regression::problem::by_feature;
+use crate::models::search::{Scores, Search};
+use crate::models::{Alphas, CrossValidation, Fit, LinearModel};
+use crate::regression::fit::warm_start;
+use crate::regression::problem::Dataset;
 use crate::{Result, Solution};
 
 pub(super) struct Lead<'a, 'l> {
     pub census: &'a Census,
     pub link: &'a RefCell<Link<'l>>,
-    /// The checkpoint's `shared` is the coefficients so far, and its `progress` the losses of the
-    /// folds that are done.
-    pub checkpoint: RefCell<Option<Checkpoint>>,
-    pub saved: RefCell<Saved>,
+    checkpoint: RefCell<Option<Checkpoint>>,
+    /// Its `shared` is the coefficients so far, and its `progress` the held-out losses of the paths
+    /// that are done. `shards` has each path's `withheld`, by where its losses begin.
+    saved: RefCell<Saved>,
 }
 
-/// The held-out losses of a cross-validation.
-pub(super) struct Search {
-    pub alphas: Vec<f64>,
-    pub losses: Vec<Vec<f64>>,
-    pub status: Status,
-}
-
-impl Lead<'_, '_> {
-    fn survey(
-        &self,
-        model: &LinearModel,
-        index: usize,
-        fold: Option<(usize, usize)>,
-        run: &mut Run<'_>,
-    ) -> Result<Surveyed> {
-        let task = Task { loss: model.loss, classes: self.census.classes.clone(), index, fold };
-        let survey =
-            |_: &mut Run<'_>| Surveyed::new(model, self.census, task, &mut self.link.borrow_mut());
-        run.timed(|p| &mut p.scaling, survey)
+impl<'a, 'l> Lead<'a, 'l> {
+    pub fn new(
+        census: &'a Census,
+        link: &'a RefCell<Link<'l>>,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<Self> {
+        let saved = checkpoint.as_ref().map(Checkpoint::load).transpose()?.flatten();
+        Ok(Self {
+            census,
+            link,
+            checkpoint: checkpoint.into(),
+            saved: saved.unwrap_or_default().into(),
+        })
     }
 
-    /// Writes the checkpoint if there is one, and it is `urgent` or due.
-    fn save(&self, urgent: bool) -> Result<()> {
-        match &mut *self.checkpoint.borrow_mut() {
-            Some(checkpoint) => match checkpoint.is_due() || urgent {
-                true => checkpoint.save(&self.saved.borrow()),
-                false => Ok(()),
-            },
-            None => Ok(()),
-        }
-    }
-
-    /// Fits `model`, and describes the run in `solution`.
-    pub fn fit(
+    /// Cross-validates on these folds and alphas, or else fits `model` as it is.
+    pub fn run(
         &self,
         model: &LinearModel,
-        solution: &mut Solution,
-        run: &mut Run<'_>,
-    ) -> Result<Answer> {
-        let (features, tasks) = (self.census.features, tasks(model.loss, self.census));
-        if !model.is_separable(features) {
-            let task = self.survey(model, 0, None, run)?;
-            return super::coupled::fit(model, &task, self.link, solution, run);
-        }
-        let outputs: usize = tasks.iter().map(|task| task.1).sum();
-        let resumed = Some(self.saved.borrow().shared.to_vec()).filter(|x| !x.is_empty());
-        let is_resumed = resumed.is_some();
-        let warm = resumed.or(warm_start(run.settings, features, outputs)?);
-        // Tasks that have not begun are saved as cold starts: no coefficients, and no intercept.
-        let cold = (1..=outputs * (features + 1))
-            .map(|at| if at % (features + 1) == 0 { f64::NAN } else { 0.0 });
-        self.saved.borrow_mut().shared = warm.clone().unwrap_or_else(|| cold.collect()).into();
-        let mut answer = Answer::empty();
-        for index in 0..tasks.len() {
-            let task = self.survey(model, index, None, run)?;
-            let own = answer.x.len()..answer.x.len() + task.outputs * (features + 1);
-            let accepted = |x: &[f64]| {
-                if self.link.borrow().fault.is_none() && x.iter().all(|x| x.is_finite()) {
-                    self.saved.borrow_mut().shared[own.clone()].copy_from_slice(&task.publish(x));
-                    self.link.borrow_mut().fault = self.save(false).err();
-                }
-            };
-            let (loss, null) =
-                run.timed(|p| &mut p.checks, |_| task.null_model(self.link, &accepted));
-            let warm = warm.as_ref().map(|warm| &warm[own.clone()]);
-            let mut solver = task.solver(Box::new(loss), null, warm, run.settings.tol);
-            let shown = |x: &[f64]| by_feature(x, features).0;
-            let outcome = solver.solve(&task.penalty.scaled(model.alpha), run, &shown);
-            self.link.borrow_mut().check()?;
-            answer.add(&task.publish(solver.x()), outcome?);
-            answer.gradient.extend(solver.gradient().iter().map(|gradient| -gradient));
-            solution.splitting = format!(
-                "{} The loss is a sum over {} shards, which send its gradient and its Hessian on \
-                 the working set. {}{}",
-                model.describe(task.loss),
-                self.census.shards,
-                solver.describe(),
-                if is_resumed { " The run resumed from its checkpoint." } else { "" },
-            );
-            let norms: Vec<f64> = task.squares[..features].iter().map(|s| s.sqrt()).collect();
-            solution.evidence.before_scaling = Some(Magnitudes::from_norms(&[], &norms));
-            solution.evidence.after_scaling = Some(Magnitudes::from_norms(&[], &[1.0]));
-        }
-        if answer.x.iter().all(|x| x.is_finite()) {
-            self.saved.borrow_mut().shared = answer.x[..].into();
-            self.save(true)?;
-        }
-        Ok(answer)
-    }
-
-    /// Scores every alpha on each of `folds`.
-    pub fn search(
-        &self,
-        model: &LinearModel,
-        folds: usize,
-        alphas: &Alphas,
-        run: &mut Run<'_>,
-    ) -> Result<Search> {
-        let alphas = alphas.values(|| self.largest_alpha(model, run))?;
-        let done = self.saved.borrow().progress.clone();
-        let mut losses: Vec<Vec<f64>> = done.chunks(alphas.len()).map(<[f64]>::to_vec).collect();
-        let mut status = Status::Solved;
-        for fold in losses.len()..folds {
-            let fits = self.path(model, (fold, folds), &alphas, &mut status, run)?;
-            let sums = self.link.borrow_mut().ask(Step::Score(fits), 1 + alphas.len());
-            self.link.borrow_mut().check()?;
-            let weight = sums[0].max(f64::MIN_POSITIVE);
-            losses.push(sums[1..].iter().map(|sum| sum / weight).collect());
-            if status.is_converged() {
-                self.saved.borrow_mut().progress = losses.concat().into();
-                self.save(true)?;
-            } else {
-                // The alpha is then in doubt, so nothing that follows from it may be kept.
-                self.checkpoint.replace(None);
+        search: Option<(usize, &Alphas)>,
+        mut run: Run<'_>,
+    ) -> Result<CrossValidation> {
+        let Some((folds, alphas)) = search else {
+            let (alpha, fit) = (model.alpha, self.fit(model, run)?);
+            return Ok(CrossValidation { alphas: vec![alpha], losses: Vec::new(), alpha, fit });
+        };
+        let all = Sharded { lead: self, fold: None };
+        let (values, mut place) = (alphas.values(|| model.zeroing_alpha(&all, &mut run))?, 0);
+        let search = Search::run(model, alphas, values, |alphas| {
+            let mut scores = Vec::new();
+            // After a limit, more folds would only cost rounds.
+            let is_stopped =
+                |last: &Scores| matches!(last.status, Status::TimeLimit | Status::Interrupted);
+            while scores.len() < folds && !scores.last().is_some_and(is_stopped) {
+                scores.push(self.score(model, (scores.len(), folds), alphas, place, &run)?);
+                place += alphas.len();
             }
-            if run.wants_to_stop() {
-                break;
-            }
-        }
-        Ok(Search { alphas, losses, status })
+            Ok(scores)
+        })?;
+        (run.profile, self.link.borrow_mut().overhead) = (Profile::default(), Profile::default());
+        search.finish(model, |model| self.fit(model, run))
     }
 
-    fn largest_alpha(&self, model: &LinearModel, run: &mut Run<'_>) -> Result<f64> {
-        let model = LinearModel { l1_ratio: model.l1_ratio.max(LEAST_GRID_RATIO), ..model.clone() };
-        let mut largest = 0.0_f64;
-        for index in 0..tasks(model.loss, self.census).len() {
-            let task = self.survey(&model, index, None, run)?;
-            let null = task.null_model(self.link, &|_| ()).1;
-            largest = largest.max(task.penalty.zeroing_strength(&null.gradient));
-        }
-        self.link.borrow_mut().check().map(|()| largest)
-    }
-
-    /// The nonzero entries of the fit at each alpha, without the samples of one fold.
-    fn path(
+    /// The scores of one fold, whose losses have this `place` in the checkpoint.
+    fn score(
         &self,
         model: &LinearModel,
         fold: (usize, usize),
         alphas: &[f64],
-        status: &mut Status,
-        run: &mut Run<'_>,
-    ) -> Result<Vec<Vec<(usize, f64)>>> {
-        let (mut fits, mut first) = (vec![Vec::new(); alphas.len()], 0);
-        for index in 0..tasks(model.loss, self.census).len() {
-            let task = self.survey(model, index, Some(fold), run)?;
-            let (loss, null) = task.null_model(self.link, &|_| ());
-            let loss = task.for_a_path(loss, &null, run);
-            let mut solver = task.solver(loss, null, None, run.settings.tol);
-            for (fit, &alpha) in fits.iter_mut().zip(alphas) {
-                run.iterations = 0;
-                let outcome = solver.solve(&task.penalty.scaled(alpha), run, &|_| Vec::new());
-                self.link.borrow_mut().check()?;
-                *status = if status.is_converged() { outcome?.0 } else { *status };
-                fit.extend((first..).zip(task.publish(solver.x())).filter(|entry| entry.1 != 0.0));
-            }
-            first += task.outputs * task.squares.len();
+        place: usize,
+        run: &Run<'_>,
+    ) -> Result<Scores> {
+        let (key, saved) = (place as u64, self.saved.borrow().clone());
+        if let Some(losses) = saved.progress.get(place..place + alphas.len()) {
+            let withheld = saved.shards.get(&key).map_or(0.0, |withheld| withheld[0]);
+            return Ok(Scores { status: Status::Solved, losses: losses.to_vec(), withheld });
         }
-        Ok(fits)
+        let (train, settings) = (Sharded { lead: self, fold: Some(fold) }, run.child_settings());
+        let path = model.walk(&train, alphas.to_vec(), Run::new(&settings))?;
+        let sums = self.link.borrow_mut().ask(Step::Score(path.points.clone()), 1 + alphas.len());
+        self.link.borrow_mut().check()?;
+        let scores = Scores::new(&path, &sums);
+        if !scores.status.is_converged() {
+            // The alpha is then in doubt, so nothing that follows from it may be kept.
+            self.checkpoint.replace(None);
+        }
+        self.saved.borrow_mut().progress.extend(&scores.losses);
+        self.saved.borrow_mut().shards.insert(key, vec![scores.withheld].into());
+        self.save(true).map(|()| scores)
+    }
+
+    fn fit(&self, model: &LinearModel, run: Run<'_>) -> Result<Fit> {
+        let all = Sharded { lead: self, fold: None };
+        if !model.is_separable(self.census.features) {
+            return coupled::fit(model, &all, run);
+        }
+        let template = all.template(model.loss);
+        let resumed = Some(self.saved.borrow().shared.to_vec()).filter(|x| !x.is_empty());
+        let resumes = if resumed.is_some() { " The run resumed from its checkpoint." } else { "" };
+        let warm = resumed.or(warm_start(run.settings, &template)?);
+        // Tasks that have not begun are saved as cold starts: no coefficients, and no intercept.
+        let cold = || {
+            [&vec![0.0; template.features()][..], &[f64::NAN]].concat().repeat(template.outputs())
+        };
+        self.saved.borrow_mut().shared = warm.clone().unwrap_or_else(cold).into();
+        let mut fit = model.fit_separable(&all, warm.as_deref(), run).or_else(|error| {
+            // A worker has let the time limit pass, so the last accepted point is the answer.
+            let x = &self.saved.borrow().shared;
+            let solution = Solution { status: Status::TimeLimit, ..Solution::default() };
+            let has_answer = error.is_overdue() && x.iter().all(|x| x.is_finite());
+            has_answer.then(|| Fit::new(template.with(x), solution)).ok_or(error)
+        })?;
+        fit.solution.splitting += &format!(
+            " The loss is a sum over {} shards, which send its gradient and its Hessian on the \
+             working set.{resumes}",
+            self.census.shards
+        );
+        self.save(true).map(|()| fit)
+    }
+
+    /// Keeps the coefficients `x` that the solver has accepted, which begin at `first`.
+    pub fn accept(&self, first: usize, x: &[f64]) {
+        if self.link.borrow().fault.is_none() && x.iter().all(|x| x.is_finite()) {
+            self.saved.borrow_mut().shared[first..][..x.len()].copy_from_slice(x);
+            self.link.borrow_mut().fault = self.save(false).err();
+        }
+    }
+
+    /// Writes the checkpoint if there is one, and it is `urgent` or due.
+    fn save(&self, urgent: bool) -> Result<()> {
+        let Some(checkpoint) = &mut *self.checkpoint.borrow_mut() else { return Ok(()) };
+        if checkpoint.is_due() || urgent { checkpoint.save(&self.saved.borrow()) } else { Ok(()) }
     }
 }

@@ -21,7 +21,9 @@
 //! # Ok::<(), splitsolve::Error>(())
 //! ```
 
+mod census;
 mod coupled;
+mod dataset;
 mod identity;
 mod lead;
 mod link;
@@ -29,7 +31,6 @@ mod prepared;
 mod protocol;
 mod shard;
 mod spread;
-mod task;
 
 use std::cell::RefCell;
 
@@ -37,62 +38,15 @@ use splitsolve_core::{Profile, Run, Settings};
 
 pub use shard::Shard;
 
-use super::{Alphas, CrossValidation, Fit, LinearModel, Loss, Predictor};
+use super::{Alphas, CrossValidation, Fit, LinearModel, Loss};
 use crate::distributed::checkpoint::Checkpoint;
 use crate::distributed::team::Team;
 use crate::distributed::{Blocks, Job};
-use crate::regression::problem::by_feature;
-use crate::{Error, Result, Solution};
-use lead::{Lead, Search};
+use crate::{Error, Result};
+use census::Census;
+use lead::Lead;
 use link::Link;
-use protocol::{Note, Step};
-
-/// What the shards hold between them.
-struct Census {
-    shards: usize,
-    rows: usize,
-    features: usize,
-    tasks: usize,
-    stored: usize,
-    classes: Vec<f64>,
-}
-
-impl Census {
-    fn of(notes: &[(String, Note)], loss: Loss) -> Result<Self> {
-        let filled = || notes.iter().filter(|(_, note)| note.rows > 0);
-        let Some((first, Note { features, tasks, .. })) = filled().next() else {
-            return Err(Error::invalid("no shard holds a sample"));
-        };
-        for (name, note) in filled() {
-            let counts = [("columns", note.features, features), ("targets", note.tasks, tasks)];
-            if let Some((what, own, other)) = counts.iter().find(|(_, own, other)| own != *other) {
-                return Err(Error::invalid(format!(
-                    "{name} has {own} {what}, but {first} has {other}"
-                )));
-            }
-        }
-        let classes = |weighed: bool| {
-            let all = filled().flat_map(|(_, note)| &note.classes).filter(|c| c.1 || !weighed);
-            let mut classes: Vec<f64> = all.map(|class| class.0).collect();
-            classes.sort_by(f64::total_cmp);
-            classes.dedup();
-            classes
-        };
-        if loss.is_classifier() && classes(true).len() == 1 {
-            return Err(Error::invalid(
-                "the shards hold only one class, but a classifier needs two",
-            ));
-        }
-        Ok(Self {
-            shards: notes.len(),
-            rows: filled().map(|(_, note)| note.rows).sum(),
-            features: *features,
-            tasks: *tasks,
-            stored: filled().map(|(_, note)| note.stored).sum(),
-            classes: classes(false),
-        })
-    }
-}
+use protocol::Step;
 
 impl LinearModel {
     /// Fits the model to the shards of every process of `job`, as [`LinearModel::fit`] does to
@@ -126,43 +80,36 @@ impl LinearModel {
         settings: &Settings,
     ) -> Result<Option<CrossValidation>> {
         settings.validate()?;
-        let mut run = Run::new(settings);
+        let (clock, run) = (Run::new(settings), Run::new(settings));
         // Several processes never cut a round short: the first acts on the limits between rounds.
         let unlimited = Settings { threads: settings.threads, ..Settings::default() };
         let limits = if job.reduce.size() == 1 { settings } else { &unlimited };
         let (mut team, mut rounds) = (Team::new(shards), Run::across(limits, job.reduce));
         let describe = Step::Describe(self.loss, job.checkpoint.is_some() || search.is_some());
         let notes = team.notes(&describe, &mut rounds)?.concat();
-        let census = Census::of(&notes, self.loss)?;
+        let census = Census::of(&notes)?;
         self.check_for_shards(&census, search, settings)?;
 
         let link =
             RefCell::new(Link { team, run: rounds, overhead: Profile::default(), fault: None });
-        let mut solution = Solution::default();
         let mut outcome = if job.reduce.rank() == 0 {
-            let search = search.map(|(folds, alphas)| (folds, alphas.clone()));
-            let found =
-                job.checkpoint.map(|path| identity::checkpoint(path, self, search.clone(), &notes));
-            let (checkpoint, search) =
-                found.map_or((None, search), |(file, search)| (Some(file), search));
-            let search = search.as_ref().map(|(folds, alphas)| (*folds, alphas));
-            let led = self.lead(&census, &link, checkpoint, search, &mut solution, &mut run);
+            let open = |path| Checkpoint::new(path, identity::identity(self, search, &notes));
+            let led = Lead::new(&census, &link, job.checkpoint.map(open))
+                .and_then(|lead| lead.run(self, search, run));
             link.borrow_mut().dismiss().and(led).map(Some)
         } else {
             link.borrow_mut().follow().map(|()| None)
         };
         let Link { team, run: mut rounds, overhead, .. } = link.into_inner();
         let led = outcome.as_mut().ok().and_then(Option::take);
-        solution.evidence.worker_seconds = team.disband(outcome.map(drop), &mut rounds)?.1;
-        let Some((Search { alphas, losses, status }, alpha, answer)) = led else { return Ok(None) };
-
-        merge_profiles(&mut run.profile, rounds.profile, &overhead);
-        solution.y = by_feature(&answer.gradient, census.features).0;
-        solution.assumptions = vec!["the loss and the penalty are convex".into()];
-        let status = if status.is_converged() { answer.status } else { status };
-        solution.conclude(status, &answer.measures, run)?;
-        let predictor = Predictor::assemble(self.loss, &answer.x, census.features, census.classes);
-        Ok(Some(CrossValidation { alphas, losses, alpha, fit: Fit::new(predictor, solution) }))
+        let worker_seconds = team.disband(outcome.map(drop), &mut rounds)?.1;
+        Ok(led.map(|mut led| {
+            let solution = &mut led.fit.solution;
+            merge_profiles(&mut solution.profile, rounds.profile, &overhead);
+            solution.profile.total = clock.seconds();
+            solution.evidence.worker_seconds = worker_seconds;
+            led
+        }))
     }
 
     fn check_for_shards(
@@ -192,41 +139,6 @@ impl LinearModel {
             ))),
             _ => Ok(()),
         }
-    }
-
-    /// The search if there is one, the alpha, and the fit there.
-    fn lead(
-        &self,
-        census: &Census,
-        link: &RefCell<Link<'_>>,
-        checkpoint: Option<Checkpoint>,
-        search: Option<(usize, &Alphas)>,
-        solution: &mut Solution,
-        run: &mut Run<'_>,
-    ) -> Result<(Search, f64, crate::regression::fit::Answer)> {
-        let saved = checkpoint.as_ref().map(Checkpoint::load).transpose()?.flatten();
-        let lead = Lead {
-            census,
-            link,
-            checkpoint: checkpoint.into(),
-            saved: saved.unwrap_or_default().into(),
-        };
-        let time_limit = run.settings.time_limit.map(|limit| limit - run.seconds());
-        let quiet = Settings { callback: None, verbose: false, time_limit, ..run.settings.clone() };
-        let search = match search {
-            Some((folds, alphas)) => lead.search(self, folds, alphas, &mut Run::new(&quiet))?,
-            None => Search {
-                alphas: vec![self.alpha],
-                losses: Vec::new(),
-                status: crate::Status::Solved,
-            },
-        };
-        let total = |index: &usize| search.losses.iter().map(|losses| losses[*index]).sum::<f64>();
-        let best = (0..search.alphas.len()).min_by(|a, b| total(a).total_cmp(&total(b)));
-        let alpha = search.alphas[best.unwrap_or(0)];
-        link.borrow_mut().overhead = Profile::default();
-        let answer = lead.fit(&Self { alpha, ..self.clone() }, solution, run)?;
-        Ok((search, alpha, answer))
     }
 }
 

@@ -11,8 +11,8 @@ use super::protocol::{Note, Point, Statistics, Step};
 use crate::Result;
 use crate::distributed::Answer;
 use crate::distributed::condition::condition;
-use crate::models::Loss;
-use crate::regression::losses::{RowLoss, Samples};
+use crate::regression::local::{NullLoss, Targets};
+use crate::regression::losses::Samples;
 use crate::regression::{Smooth, Value};
 
 /// The most columns whose conditioning is estimated. More would slow the fit.
@@ -21,9 +21,7 @@ const WIDEST_ESTIMATE: usize = 512;
 /// What one task's loss is made of.
 pub(super) struct Ingredients {
     pub design: Design<'static>,
-    pub weights: Vec<f64>,
-    pub loss: Loss,
-    pub targets: Vec<f64>,
+    pub targets: Targets,
 }
 
 self_cell::self_cell!(
@@ -50,29 +48,30 @@ pub(super) struct Prepared {
 impl Prepared {
     /// Also returns the sums of [`Step::Prepare`].
     pub fn new(mut own: Ingredients, statistics: &Statistics) -> (Self, Vec<f64>) {
-        let Statistics { means, centred, offsets, constants } = statistics;
-        let (rows, weight) = (own.weights.len(), sum(&own.weights));
-        for (targets, offset) in own.targets.chunks_mut(rows).zip(offsets) {
+        let Statistics { means, centred, offsets, constants, size, divisor } = statistics;
+        own.targets.weights.iter_mut().for_each(|weight| *weight /= divisor);
+        own.targets.size = *size;
+        let (rows, weight) = (own.design.rows(), sum(&own.targets.weights));
+        for (targets, offset) in own.targets.values.chunks_mut(rows).zip(offsets) {
             targets.iter_mut().for_each(|target| *target -= offset);
         }
         let apart = own.design.centers().iter().zip(&means[..]).map(|(own, mean)| own - mean);
-        let squares = apart.clone().zip(own.design.squares()).map(|(d, own)| own + weight * d * d);
+        let squares =
+            apart.clone().zip(own.design.squares()).map(|(d, own)| own / divisor + weight * d * d);
         let mut sums: Vec<f64> = std::iter::once(0.0).chain(squares).collect();
         let mut all_shifts = if *centred { apart.collect() } else { own.design.centers().to_vec() };
         all_shifts.push(0.0);
         let samples = Kept::new(own, |own| {
-            let mut loss = RowLoss::new(own.loss, &own.targets, &own.weights);
-            let predictions: Vec<f64> = constants
-                .iter()
-                .flat_map(|&constant| std::iter::repeat_n(constant, rows))
-                .collect();
-            loss.evaluate(&predictions);
-            let weighed = loss.slopes.iter().zip(own.weights.iter().cycle());
-            sums[0] = weighed.filter(|(_, w)| **w > 0.0).map(|(slope, w)| slope * slope / w).sum();
-            Samples::new(&own.design, loss, predictions)
+            let null = NullLoss::new(own.targets.row_loss(), constants.clone());
+            sums[0] = null.slope_squares();
+            null.on(&own.design)
         });
         let (outputs, shifts) = (constants.len(), Vec::new());
-        (Self { samples, outputs, weight, all_shifts, shifts, at: None, estimated: 0 }, sums)
+        let null = Point { columns: vec![means.len()], x: constants[..].into() };
+        let mut this =
+            Self { samples, outputs, weight, all_shifts, shifts, at: None, estimated: 0 };
+        sums.extend(this.evaluate(&null, |_| None));
+        (this, sums)
     }
 
     pub fn answer(&mut self, step: &Step, run: &mut Run<'_>) -> Result<Answer<Note>> {

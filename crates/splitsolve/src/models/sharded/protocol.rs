@@ -10,10 +10,11 @@ use crate::models::Loss;
 pub enum Step {
     /// Check the samples and leave a [`Note`], with a fingerprint if the flag is set.
     Describe(Loss, bool),
-    /// Take up a task. Sums: the weight, each output's weighted targets, and each column's.
+    /// Take up a task. Sums: the samples with weight, their weight, each output's weighted targets,
+    /// and each column's.
     Survey(Task),
-    /// Take the global statistics. Sums: the squares of the slopes, and of each column about its
-    /// mean.
+    /// Take the global statistics. Sums: the squares of the slopes, those of each column about its
+    /// mean, and an evaluation of the null model.
     Prepare(Statistics),
     /// Sums: the [`HEAD`] of an evaluation, and the gradient on all columns.
     Evaluate(Point),
@@ -41,7 +42,9 @@ pub struct Note {
     pub(super) tasks: usize,
     pub(super) stored: usize,
     /// The labels that it holds, in order, and whether each has any weight.
-    pub(super) classes: Vec<(f64, bool)>,
+    pub(super) labels: Vec<(f64, bool)>,
+    /// Some of its targets, evenly spread, if the loss starts from a quantile of them.
+    pub(super) targets: Numbers,
     pub(super) fingerprint: u64,
 }
 
@@ -65,6 +68,9 @@ pub struct Statistics {
     /// What is taken from each output's targets, and its prediction with no features.
     pub(super) offsets: Vec<f64>,
     pub(super) constants: Vec<f64>,
+    /// The size of a typical target, and what divides every weight.
+    pub(super) size: f64,
+    pub(super) divisor: f64,
 }
 
 /// Coefficients on some columns, output after output.

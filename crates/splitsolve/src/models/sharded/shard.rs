@@ -2,18 +2,20 @@
 
 use splitsolve_core::Run;
 use splitsolve_linalg::Storage;
-use splitsolve_linalg::design::{Design, sum};
-use splitsolve_linalg::vector::dot;
+use splitsolve_linalg::design::sum;
+use splitsolve_linalg::vector::{count_nonzero, dot};
 
 use super::prepared::{Ingredients, Prepared};
 use super::protocol::{Note, Step, Task};
 use crate::distributed::checkpoint::Fingerprint;
 use crate::distributed::{Answer, Block, Effect};
-use crate::models::{Data, Loss, Path, Predictor};
+use crate::models::held_out::held_out_sums;
+use crate::models::{Data, Loss};
+use crate::regression::local::{Targets, design};
 use crate::{Error, Matrix, Result, validate};
 
-/// More classes than this in one shard are a continuous target.
-const MOST_CLASSES: usize = 10_000;
+/// The most targets that a shard shows. They only choose where a fit starts.
+const SHOWN_TARGETS: usize = 64;
 
 /// Some rows of a model's data. They are shared with the caller, never copied.
 pub struct Shard {
@@ -59,18 +61,11 @@ impl Shard {
             0 => validate::length("y", &self.y, 0, "to match the rows of X")?,
             _ => self.data().validate(loss)?,
         }
-        let mut classes: Vec<(f64, bool)> = Vec::new();
-        for (row, &label) in self.y.iter().enumerate().filter(|_| loss.is_classifier()) {
-            let at = classes.partition_point(|class| class.0 < label);
-            if classes.get(at).is_none_or(|class| class.0 != label) {
-                classes.insert(at, (label, false));
-            }
-            classes[at].1 |= self.weight(row) > 0.0;
-            if classes.len() > MOST_CLASSES {
-                let message = format!("y has over {MOST_CLASSES} classes, so it holds no labels");
-                return Err(Error::invalid(message));
-            }
-        }
+        let labels = self.data().labels(loss)?;
+        let is_robust = loss != Loss::Squared && !loss.is_classifier();
+        let counted = || (0..self.y.len()).filter(|&row| is_robust && self.weight(row) > 0.0);
+        let shown = counted().step_by(counted().count().div_ceil(SHOWN_TARGETS).max(1));
+        let targets = shown.map(|row| self.y[row]).collect::<Vec<_>>().into();
         if identify && self.x.rows() > 0 {
             let weights = self.weights.as_deref().unwrap_or_default();
             let mut print = Fingerprint::default();
@@ -78,7 +73,7 @@ impl Shard {
         }
         let (rows, features, stored) = (self.x.rows(), self.x.cols(), self.x.values().len());
         let Self { tasks, fingerprint, .. } = *self;
-        Ok(Note { rows, features, tasks, stored, classes, fingerprint })
+        Ok(Note { rows, features, tasks, stored, labels, targets, fingerprint })
     }
 
     /// The rows that a fold holds out. They are dealt from a shuffle that only the data decides.
@@ -101,37 +96,27 @@ impl Shard {
         if total == 0.0 {
             return validate::finite_matrix("X", &self.x).map(|()| Vec::new());
         }
-        let (design, _) =
-            Design::new(self.x.clone(), &weights, true, &weights).or_else(|error| {
-                validate::finite_matrix("X", &self.x)?;
-                Err(Error::invalid(format!("in X, {error}")))
-            })?;
+        let design = design("X", self.x.clone(), &weights, true, &weights)?.0.frugal();
         let own = self.data().split(task.loss, &task.classes).nth(task.index);
         let own = own.ok_or_else(|| Error::invalid("the fit has no such task"))?;
         let targets = own.targets.chunks(weights.len()).map(|targets| dot(targets, &weights));
         let columns = design.centers().iter().map(|centre| total * centre);
-        let sums = std::iter::once(total).chain(targets).chain(columns).collect();
-        let (design, loss, targets) = (design.frugal(), own.loss, own.targets);
-        self.surveyed = Some(Ingredients { design, weights, loss, targets });
+        let head = [count_nonzero(&weights) as f64, total];
+        let sums = head.into_iter().chain(targets).chain(columns).collect();
+        let targets = Targets {
+            loss: own.loss,
+            weights,
+            values: own.targets,
+            offsets: Vec::new(),
+            size: 1.0,
+        };
+        self.surveyed = Some(Ingredients { design, targets });
         Ok(sums)
     }
 
-    fn score(&self, fits: &[Vec<(usize, f64)>]) -> Vec<f64> {
-        let Some(Task { loss, classes, fold, .. }) = self.task.clone() else { return Vec::new() };
-        let (rows, data) = (self.held_out(fold), self.data());
-        let weight: f64 = rows.iter().map(|&row| self.weight(row)).sum();
-        let intercepts = vec![0.0; data.outputs(&classes)];
-        let path = Path {
-            alphas: vec![0.0; fits.len()],
-            gaps: Vec::new(),
-            iterations: Vec::new(),
-            status: crate::Status::Solved,
-            points: fits.to_vec(),
-            template: Predictor { loss, coefficients: Vec::new(), intercepts, classes },
-            features: self.x.cols(),
-        };
-        let means = crate::models::LinearModel::new(loss, 0.0).held_out_losses(&data, &rows, &path);
-        std::iter::once(weight).chain(means.into_iter().map(|mean| weight * mean)).collect()
+    fn score(&self, points: &[Vec<(usize, f64)>]) -> Vec<f64> {
+        let Some(Task { loss, classes, fold, .. }) = &self.task else { return Vec::new() };
+        held_out_sums(&self.data(), &self.held_out(*fold), (*loss, classes), points)
     }
 }
 

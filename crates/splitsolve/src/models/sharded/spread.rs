@@ -2,12 +2,18 @@
 
 use std::cell::RefCell;
 
-use splitsolve_linalg::{Error, Result, vector};
+use splitsolve_linalg::{Error, Result};
 
+use super::Census;
 use super::link::Link;
 use super::protocol::{HEAD, Point, Step};
-use super::task::Surveyed;
+use crate::models::Loss;
+use crate::regression::dual::Dual;
+use crate::regression::problem::{Problem, Rows};
 use crate::regression::{Costs, Smooth, Value};
+
+/// The most columns whose whole Gram matrix is gathered for a path, which then needs no rounds.
+const WIDEST_GRAM: usize = 3000;
 
 /// A round, in the time that streaming one entry takes: a few milliseconds, as on Dask. It is the
 /// same on every engine, so that all take the same steps.
@@ -20,71 +26,92 @@ const NUMBER_COST: f64 = 10.0;
 const BLOCKED_SPEED: f64 = 6.0;
 
 /// One round gives the value and the whole gradient, so the solver's other questions are free.
+#[derive(Clone)]
 pub(super) struct Spread<'a, 'l> {
-    link: &'a RefCell<Link<'l>>,
-    task: &'a Surveyed,
+    pub link: &'a RefCell<Link<'l>>,
+    pub census: &'a Census,
+    pub problem: &'a Problem,
+    /// The samples that have weight.
+    pub samples: usize,
     /// Told of each point that the solver accepts, on all columns.
-    accepted: &'a dyn Fn(&[f64]),
-    point: Point,
-    gradient: Vec<f64>,
-    curvature: (f64, f64),
-    is_sharp: bool,
+    pub accepted: &'a dyn Fn(&[f64]),
+    pub point: Point,
+    pub at: Evaluation,
+    pub is_sharpened: bool,
 }
 
-impl<'a, 'l> Spread<'a, 'l> {
-    pub fn new(
-        link: &'a RefCell<Link<'l>>,
-        task: &'a Surveyed,
-        accepted: &'a dyn Fn(&[f64]),
-    ) -> Self {
-        let (point, gradient) = Default::default();
-        Self { link, task, accepted, point, gradient, curvature: (1.0, 1.0), is_sharp: false }
+/// The loss at a point.
+#[derive(Clone)]
+pub(super) struct Evaluation {
+    pub value: Value,
+    /// On all columns.
+    pub gradient: Vec<f64>,
+    curvature: (f64, f64),
+}
+
+impl Evaluation {
+    /// From the shards' `sums`. Columns with no `squares` have only rounding in theirs.
+    pub fn new(sums: &[f64], squares: &[f64]) -> Self {
+        let [exact, smooth, slack, typical, peak] = std::array::from_fn(|k| sums[k]);
+        let entries = sums[HEAD..].iter().zip(squares.iter().cycle());
+        let gradient = entries.map(|(sum, &square)| sum * f64::from(square > 0.0)).collect();
+        let weight = squares[squares.len() - 1];
+        let curvature = (typical / weight, peak / weight);
+        Self { value: Value { exact, smooth, slack }, gradient, curvature }
+    }
+}
+
+impl Rows for Spread<'_, '_> {
+    fn smooth(&self) -> Box<dyn Smooth + '_> {
+        Box::new(self.clone())
     }
 
+    fn widest_gram(&self, _: usize) -> usize {
+        WIDEST_GRAM.min(self.census.stored.isqrt())
+    }
+
+    /// The dual has a variable for each sample, which would all have to travel.
+    fn dual<'s>(&'s self, _: &Problem) -> Option<Dual<'s>> {
+        None
+    }
+}
+
+impl Spread<'_, '_> {
     fn ask(&self, step: Step, len: usize) -> Vec<f64> {
-        let mut sums = self.link.borrow_mut().ask(step, len);
-        vector::scale(self.task.factor, &mut sums);
-        sums
+        self.link.borrow_mut().ask(step, len)
     }
 
     fn evaluate(&mut self, step: fn(Point) -> Step) -> Value {
-        let Surveyed { squares, outputs, .. } = self.task;
-        let mut sums = self.ask(step(self.point.clone()), HEAD + squares.len() * outputs);
-        self.gradient = sums.split_off(HEAD);
-        for (gradient, &square) in self.gradient.iter_mut().zip(squares.iter().cycle()) {
-            *gradient *= f64::from(square > 0.0);
-        }
-        let weight = squares[squares.len() - 1];
-        self.curvature = (sums[3] / weight, sums[4] / weight);
-        Value { exact: sums[0], smooth: sums[1], slack: sums[2] }
+        let sums = self.ask(step(self.point.clone()), HEAD + self.problem.unknowns());
+        self.at = Evaluation::new(&sums, &self.problem.survey.squares);
+        self.at.value
     }
 
-    /// The gradient on all columns.
-    pub fn last_gradient(&self) -> &[f64] {
-        &self.gradient
+    fn width(&self) -> usize {
+        self.problem.features() + 1
     }
 
     /// The current point on all columns.
     fn whole(&self) -> Vec<f64> {
-        let mut whole = vec![0.0; self.task.squares.len() * self.task.outputs];
+        let mut whole = vec![0.0; self.problem.unknowns()];
         self.places(&self.point.columns).zip(&*self.point.x).for_each(|(at, x)| whole[at] = *x);
         whole
     }
 
     /// The place of each coefficient on `columns` among all.
     fn places<'c>(&self, columns: &'c [usize]) -> impl Iterator<Item = usize> + use<'c> {
-        let width = self.task.squares.len();
-        (0..self.task.outputs).flat_map(move |t| columns.iter().map(move |j| t * width + j))
+        let width = self.width();
+        (0..self.problem.outputs()).flat_map(move |t| columns.iter().map(move |j| t * width + j))
     }
 }
 
 impl Smooth for Spread<'_, '_> {
     fn is_quadratic(&self) -> bool {
-        self.task.is_quadratic
+        self.problem.survey.loss == Loss::Squared
     }
 
     fn links_outputs(&self) -> bool {
-        self.task.links_outputs
+        self.problem.survey.loss == Loss::Multinomial
     }
 
     fn select(&mut self, columns: &[usize]) {
@@ -99,19 +126,19 @@ impl Smooth for Spread<'_, '_> {
     }
 
     fn full_gradient(&mut self, out: &mut [f64]) {
-        out.copy_from_slice(&self.gradient);
+        out.copy_from_slice(&self.at.gradient);
         (self.accepted)(&self.whole());
     }
 
     fn gradient(&mut self, out: &mut [f64]) {
         out.iter_mut()
             .zip(self.places(&self.point.columns))
-            .for_each(|(out, at)| *out = self.gradient[at]);
+            .for_each(|(out, at)| *out = self.at.gradient[at]);
         (self.accepted)(&self.whole());
     }
 
     fn curvature(&self) -> (f64, f64) {
-        self.curvature
+        self.at.curvature
     }
 
     fn hessian_product(&mut self, v: &[f64], out: &mut [f64]) {
@@ -135,33 +162,42 @@ impl Smooth for Spread<'_, '_> {
     }
 
     fn costs(&self, known: usize) -> Costs {
-        let (rows, outputs) = (self.task.rows as f64, self.task.outputs as f64);
-        let copies = if self.links_outputs() { self.task.outputs } else { 1 };
+        let (rows, outputs) = (self.census.rows as f64, self.problem.outputs() as f64);
+        let copies = if self.links_outputs() { self.problem.outputs() } else { 1 };
         let columns = self.point.columns.len() as f64;
-        let density = (self.task.stored as f64 / (rows * self.task.squares.len() as f64)).min(1.0);
+        let density = (self.census.stored as f64 / (rows * self.width() as f64)).min(1.0);
         let pairs = ((copies as f64 * columns).powi(2) - (known as f64).powi(2)).max(0.0) / 2.0;
         let per_pair = rows * (4.0 * density * density).min(1.0 / BLOCKED_SPEED) + NUMBER_COST;
         Costs {
             product: ROUND_COST + 2.0 * outputs * rows * columns * density,
             matrix: ROUND_COST + pairs * per_pair,
-            rank: copies * self.task.rows,
+            rank: copies * self.census.rows,
         }
     }
 
     fn rows(&self) -> usize {
-        self.task.rows
+        self.census.rows
     }
 
     fn stored(&self) -> usize {
-        self.task.stored
+        self.census.stored
+    }
+
+    fn has_kink(&self) -> bool {
+        matches!(self.problem.survey.loss, Loss::Hinge | Loss::Quantile { .. })
+    }
+
+    fn is_sharp(&self) -> bool {
+        matches!(self.problem.survey.loss, Loss::Quantile { .. })
+            && self.samples >= 2 * self.width()
     }
 
     fn sharpen(&mut self) -> Option<Value> {
-        self.is_sharp = self.task.has_kink;
-        self.is_sharp.then(|| self.evaluate(Step::Sharpen))
+        self.is_sharpened = self.has_kink();
+        self.is_sharpened.then(|| self.evaluate(Step::Sharpen))
     }
 
     fn soften(&mut self) -> Option<Value> {
-        std::mem::take(&mut self.is_sharp).then(|| self.evaluate(Step::Soften))
+        std::mem::take(&mut self.is_sharpened).then(|| self.evaluate(Step::Soften))
     }
 }

@@ -33,7 +33,8 @@ enum Shape {
 }
 
 impl<'a> RowLoss<'a> {
-    pub fn new(loss: Loss, targets: &'a [f64], weights: &'a [f64]) -> Self {
+    /// The quantile loss's kink is first rounded off over the `size` of a typical target.
+    pub fn new(loss: Loss, targets: &'a [f64], weights: &'a [f64], size: f64) -> Self {
         let clipped = |low, high, width, kinked: bool| {
             let kink = kinked.then(|| Kink::new(width, targets.len()));
             Shape::Clipped(Clipped { low, high, mirrored: loss.is_classifier(), width, kink })
@@ -43,9 +44,7 @@ impl<'a> RowLoss<'a> {
             Loss::Huber { delta } => clipped(-delta, delta, 1.0, false),
             Loss::SquaredHinge => clipped(0.0, f64::INFINITY, 0.5, false),
             Loss::Hinge => clipped(0.0, 1.0, 1.0, true),
-            Loss::Quantile { quantile } => {
-                clipped(quantile - 1.0, quantile, typical_size(targets, weights), true)
-            }
+            Loss::Quantile { quantile } => clipped(quantile - 1.0, quantile, size, true),
             Loss::Logistic => Shape::Logistic,
             Loss::Multinomial => Shape::Multinomial,
         };
@@ -203,16 +202,4 @@ fn squared(predictions: &[f64], targets: &[f64], weights: &[f64], slopes: &mut [
         }
     }
     Value::of(0.5 * total)
-}
-
-/// The median size of the targets that are not zero, or 1 if there are none. If most are only
-/// noise about zero, a share of their mean size stands in.
-fn typical_size(targets: &[f64], weights: &[f64]) -> f64 {
-    let counted = targets.iter().zip(weights).filter(|(y, weight)| **y != 0.0 && **weight > 0.0);
-    let mut sizes: Vec<f64> = counted.map(|(y, _)| y.abs()).collect();
-    let (len, total) = (sizes.len(), sum(&sizes));
-    match len {
-        0 => 1.0,
-        _ => sizes.select_nth_unstable_by(len / 2, f64::total_cmp).1.max(0.1 * total / len as f64),
-    }
 }
