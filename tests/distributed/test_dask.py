@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -174,7 +175,7 @@ def test_a_slow_worker_is_waited_for_and_found(client):
 
 def test_rows_stay_paired_after_a_merge_and_the_loss_of_a_worker(client):
     a, key = np.random.default_rng(0).normal(size=1200), np.arange(1200)
-    parts = {"a": a, "key": key}, {"y": np.where(a > 0, "up", "down"), "key": key}
+    parts = {"a": a, "key": key}, {"y": a > 0, "key": key}
     merged = dd.merge(*(dd.from_pandas(pd.DataFrame(part), 4) for part in parts), on="key")
     callback, killed = killer(client, 2)
     model = estimators.LogisticRegression(settings={"callback": callback})
@@ -185,6 +186,30 @@ def test_rows_stay_paired_after_a_merge_and_the_loss_of_a_worker(client):
     assert model.score(merged[["a"]], merged.y) > 0.99
     with pytest.raises(ValueError, match="cannot be paired"):
         model.fit(merged[["a"]].values, merged.y.values)
+
+
+@pytest.fixture
+def freezing(client, monkeypatch):
+    """Settings under which a worker stops at the third check, as the time limit passes."""
+    callback, frozen = killer(client, 3, signal.SIGSTOP)
+    clock = SimpleNamespace(
+        sleep=time.sleep, monotonic=lambda: time.monotonic() + 600 * len(frozen)
+    )
+    for module in ("cluster", "workers"):
+        monkeypatch.setattr(f"splitsolve._distributed.{module}.time", clock)
+    yield {"callback": callback, "time_limit": 600}
+    for process in frozen:
+        os.kill(process, signal.SIGCONT)
+
+
+def test_a_frozen_worker_does_not_hold_a_fit_past_its_time_limit(client, freezing):
+    X, y = table("logistic", rows=400, columns=8)
+    with pytest.warns(ss.ConvergenceWarning, match="time_limit"):
+        model = estimators.LinearSVC(loss="hinge", settings=freezing).fit(*chunked(X, y))
+    assert model.score(X, y) > 0.6
+    # During set-up there is no point to return.
+    with pytest.raises(TimeoutError, match="waiting for the Dask worker tcp"):
+        ss.consensus([fn.L1(), fn.SquaredDistance([1.0])], client=client, time_limit=0)
 
 
 def test_an_adaptive_cluster_grows_from_no_workers():
