@@ -60,9 +60,11 @@ def test_the_packages_command_draws_a_bar_and_stops_on_ctrl_c():
     assert process.returncode == 4
 
 
-def test_a_search_that_ran_out_of_time_shows_at_least_its_limit():
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_search_that_ran_out_of_time_shows_at_least_its_limit(sharded, tmp_path):
     houses = PORTFOLIO.with_name("houses.csv")
     search = ["fit", "quantile", houses, "--cv", "200", "--threads", "1", "--time-limit", "0.02"]
+    search += ["--checkpoint", tmp_path] if sharded else []
     result = json.loads(subprocess.run([*COMMAND, *search, "--json"], capture_output=True).stdout)
     assert result["status"] == "time_limit" and result["profile"]["total"] >= 0.02
     assert result["finished_by"] is None and not result["certified"]

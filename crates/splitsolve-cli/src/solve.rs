@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
-use splitsolve::Solution;
 use splitsolve::explain::significant;
 use splitsolve::formats::{self, Problem};
+use splitsolve::{Solution, Status};
 
 use crate::exit::{Exit, Failure};
 use crate::files::{RUN_FORMAT, TitledRun};
@@ -85,8 +85,10 @@ impl Serialize for ByName<'_> {
 
 impl<'a> Point<'a> {
     fn of(solution: &'a Solution, problem: &Problem) -> Self {
+        let is_infeasible = solution.status == Status::PrimalInfeasible;
+        let crossed_bounds = if is_infeasible { problem.crossed_bounds() } else { Vec::new() };
         Self {
-            crossed_bounds: problem.crossed_bounds(),
+            crossed_bounds,
             values: ByName { solution, values: &solution.x, name: Solution::variable_name },
             multipliers: ByName { solution, values: &solution.y, name: Solution::constraint_name },
         }

@@ -7,7 +7,6 @@ mod shards;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
 
 use splitsolve::formats::table::{self, Options, Purpose, Table};
 use splitsolve::linalg::parallel;
@@ -84,7 +83,6 @@ impl Fit {
         check_classes(&table)?;
         progress.follow(&mut settings);
         let data = Data::new(&table.x, &table.y);
-        let started = Instant::now();
         let outcome = match self.model.folds() {
             None => Outcome::Given(model.fit(&data, &settings)?),
             Some(folds) => {
@@ -94,7 +92,7 @@ impl Fit {
             }
         };
         drop(progress);
-        self.deliver(model, &table, names, outcome, started)
+        self.deliver(model, &table, names, outcome)
     }
 
     fn check_settings(&self, settings: &Settings) -> Result<(), Failure> {
@@ -124,13 +122,10 @@ impl Fit {
         table: &Table,
         names: Names,
         outcome: Outcome,
-        started: Instant,
     ) -> Result<Exit, Failure> {
         let (validation, fit) = match outcome {
             Outcome::Given(fit) => (None, fit),
-            Outcome::Searched(mut search) => {
-                // The last fit, whose record this is, takes a small part of the search's time.
-                search.fit.solution.profile.total = started.elapsed().as_secs_f64();
+            Outcome::Searched(search) => {
                 model.alpha = search.alpha;
                 (Some(Validation::of(&search)), search.fit)
             }

@@ -3,7 +3,6 @@
 mod schema;
 
 use std::path::PathBuf;
-use std::time::Instant;
 
 use splitsolve::distributed::{Job, Threads, agree};
 use splitsolve::engine::{Reduce, SingleProcess};
@@ -64,7 +63,6 @@ impl Fit {
         let names = feature_names(&table)?;
         check_classes(&table)?;
         progress.iter().for_each(|progress| progress.follow(&mut settings));
-        let started = Instant::now();
         let outcome = match self.model.folds() {
             None => model.fit_shards(&mut shards, &job, &settings)?.map(Outcome::Given),
             Some(folds) => model
@@ -72,9 +70,7 @@ impl Fit {
                 .map(Outcome::Searched),
         };
         drop(progress);
-        outcome.map_or(Ok(Exit::Success), |outcome| {
-            self.deliver(model, &table, names, outcome, started)
-        })
+        outcome.map_or(Ok(Exit::Success), |outcome| self.deliver(model, &table, names, outcome))
     }
 
     /// The settings, once the first rank knows that it can write what it must.
