@@ -151,7 +151,7 @@ def test_huge_multipliers_do_not_hide_a_wrong_objective():
     # The best convex fit of concave data is its least-squares line.
     line = np.polyval(np.polyfit(np.arange(n), data, 1), np.arange(n))
     assert result.objective == pytest.approx(np.sum((data - line) ** 2) / 2, rel=1e-3)
-    assert "polish finished" in result.splitting
+    assert result.finished_by == "interior_point"
     assert result.profile["polish"] > 0
 
 

@@ -12,6 +12,10 @@ const ASYMMETRY: f64 = 1e-5;
 /// With unit diagonal, eigenvalues down to minus this count as rounding in the data.
 const INDEFINITENESS: f64 = 1e-4;
 
+/// The margin of definiteness that is tried. A dual residual `r` then costs a bound on the objective
+/// `r² / margin`, which for `r` of the usual tolerance is still under it.
+const DEFINITENESS: f64 = 1e-5;
+
 /// Entries under this fraction of the largest count as rounding, whatever their diagonal.
 const NEGLIGIBLE: f64 = 1e-13;
 
@@ -136,33 +140,57 @@ fn merge_with_transpose(
     Ok(Sparse::new(p.rows(), p.rows(), Layout::RowMajor, starts, indices, values)?)
 }
 
+/// What is known of a symmetric matrix's least curvature.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Curvature {
+    /// It is clearly negative along a direction that involves this variable.
+    Negative(usize),
+    /// The matrix, less this fraction of its diagonal, is still semidefinite.
+    AtLeast(f64),
+}
+
 /// A variable along which the symmetric `p` has clearly negative curvature, if there is one.
 pub(crate) fn negative_curvature(
     p: &Matrix<'static>,
     stop: Stop<'_>,
 ) -> splitsolve_linalg::Result<Option<usize>> {
+    Ok(if let Curvature::Negative(at) = curvature(p, stop)? { Some(at) } else { None })
+}
+
+/// Checks that the symmetric `p` is semidefinite, and by what margin.
+pub(crate) fn curvature(
+    p: &Matrix<'static>,
+    stop: Stop<'_>,
+) -> splitsolve_linalg::Result<Curvature> {
     let (order, floor) = (p.rows(), NEGLIGIBLE * vector::norm_inf(p.values()));
     let diagonal = p.diagonal();
     if let Some(negative) = diagonal.iter().position(|&entry| entry < -floor) {
-        return Ok(Some(negative));
+        return Ok(Curvature::Negative(negative));
     }
     // Diagonal dominance proves convexity in one pass, and most sparse Hessians have it.
-    let dominant = |lane: usize| {
-        lane_values(p, lane).iter().map(|value| value.abs()).sum::<f64>()
-            <= (2.0 + INDEFINITENESS) * diagonal[lane] + floor
-    };
-    if (0..order).all(dominant) {
-        return Ok(None);
+    let dominance = diagonal.iter().enumerate().try_fold(1.0_f64, |least, (lane, &entry)| {
+        let sum: f64 = lane_values(p, lane).iter().map(|value| value.abs()).sum();
+        (sum <= (2.0 + INDEFINITENESS) * entry + floor).then(|| least.min(2.0 - sum / entry))
+    });
+    if let Some(margin) = dominance {
+        return Ok(Curvature::AtLeast(margin.max(0.0)));
     }
     let shifts: Vec<f64> = diagonal.iter().map(|entry| INDEFINITENESS * entry + floor).collect();
     let mut system = Kkt::new(p.clone(), Sparse::zeros(0, order, Layout::RowMajor).into(), None)?;
     let cost = system.cost();
-    if system.method() == KktMethod::Iterative
+    let negative = if system.method() == KktMethod::Iterative
         || cost.factorization > 2.0 * SEARCH_STEPS as f64 * cost.products
     {
-        return Ok(lowest_mode(p, &shifts, stop));
-    }
-    system.factorize(&shifts, &[], stop)
+        lowest_mode(p, &shifts, stop)
+    } else {
+        // Most Hessians pass with their diagonal lowered, which proves a margin at no extra cost.
+        let lower = |&entry: &f64| if entry > 0.0 { -DEFINITENESS * entry } else { floor };
+        if system.factorize(&diagonal.iter().map(lower).collect::<Vec<_>>(), &[], stop)?.is_none() {
+            return Ok(Curvature::AtLeast(DEFINITENESS));
+        }
+        system.factorize(&shifts, &[], stop)?
+    };
+    Ok(negative.map_or(Curvature::AtLeast(0.0), Curvature::Negative))
 }
 
 /// Looks for negative curvature by conjugate gradients, where that is cheaper than a factorisation.

@@ -109,10 +109,14 @@ impl Gauge {
         let least = if cols.scaled.scale > 0.0 { VANISHING } else { 1.0 };
         rows.scaled.scale = rows.scaled.scale.max(VANISHING);
         cols.scaled.scale = cols.scaled.scale.max(least);
+        let (xpx, qx, support) =
+            (vector::dot(x, &self.px), vector::dot(x, &model.q), vector::dot(y, &model.b));
         let gap = Gap {
-            xpx: vector::dot(x, &self.px),
-            qx: vector::dot(x, &model.q),
-            support: vector::dot(y, &model.b),
+            value: xpx + qx + support,
+            xpx,
+            qx,
+            support,
+            magnitude: 0.0,
             floor: least * (x.len() as f64).sqrt(),
         };
         judge(rows, cols, gap, model.cost).0

@@ -1,9 +1,14 @@
-//! What quadratic and cone programs share: the stopping test, the test of a certificate, the
-//! hand-over to the polish, and the rules for new data.
+//! What quadratic and cone programs share. Each supplies a [`shell::Kernel`], for boxes or for
+//! cones, and gets the order of methods, the memory between solves, the stopping test and the
+//! search for certificates from here.
 
+pub(crate) mod certifier;
+pub(crate) mod entrywise;
 pub(crate) mod handover;
 pub(crate) mod proof;
+pub(crate) mod shell;
 pub(crate) mod stopping;
+pub(crate) mod system;
 pub(crate) mod update;
 
 use splitsolve_core::WarmStart;

@@ -1,11 +1,16 @@
-//! The tests that make a point a solution: on the user's data, and on the scaled data, where no
-//! test has an absolute term and so none depends on units.
+//! The tests in norm that a solution must pass: on the user's data, and on the scaled data, where no
+//! test has an absolute term. They are cheap, and they rank the points of a run. A point that passes
+//! them goes on to the test [entry by entry](super::entrywise).
 
 use splitsolve_core::{Measures, Residual};
 
 /// The gap must also be within this many tolerances of the objective with its constant, which
 /// can cancel most of the terms that the gap is otherwise judged against.
 const OBJECTIVE_SLACK: f64 = 100.0;
+
+/// Terms count as at least this fraction of what cancels in them, or rounding alone would fail the
+/// usual tolerance.
+const CANCELLED: f64 = 1e-9;
 
 /// The residuals, at the prices of the multipliers, may be worth this many tolerances of the gap.
 /// Their terms are added by magnitude, and mostly cancel.
@@ -36,13 +41,17 @@ pub(crate) struct Side {
     pub(crate) effect: f64,
 }
 
-/// The terms whose sum is the scaled gap.
+/// The scaled gap and its terms.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Gap {
+    /// Their sum, which the caller may form in an order that rounds less.
+    pub(crate) value: f64,
     pub(crate) xpx: f64,
     pub(crate) qx: f64,
     /// The constraints' support function at `y`.
     pub(crate) support: f64,
+    /// About `|x|'|P||x|`, which sets the rounding in `xpx`.
+    pub(crate) magnitude: f64,
     /// The size to judge it against if they all vanish.
     pub(crate) floor: f64,
 }
@@ -50,14 +59,16 @@ pub(crate) struct Gap {
 /// The measures of a point, and the size that its scaled gap is judged against.
 #[inline]
 pub(crate) fn judge(primal: Side, dual: Side, gap: Gap, cost: Cost) -> (Measures, f64) {
-    let Gap { xpx, qx, support, floor } = gap;
-    let (gap, terms) = ((xpx + qx + support).abs(), xpx.abs().max(qx.abs()).max(support.abs()));
+    let Gap { value, xpx, qx, support, magnitude, floor } = gap;
+    let (gap, terms) = (value.abs(), xpx.abs().max(qx.abs()).max(support.abs()));
     let objective = (0.5 * xpx + qx) / cost.factor + cost.sense * cost.constant;
-    let user_scale = (1.0 + terms / cost.factor).min(OBJECTIVE_SLACK * (1.0 + objective.abs()));
+    let user_scale = (1.0 + terms / cost.factor)
+        .min(OBJECTIVE_SLACK * (1.0 + objective.abs()))
+        .max(CANCELLED * terms.max(magnitude) / cost.factor);
     let scale = terms.max(floor).min(cost.factor * user_scale);
     // Residuals that pass can still move the objective far, if multipliers or `x` are huge.
     let effect = Residual::new(primal.effect.max(dual.effect), EFFECT_SLACK * scale);
-    let guards =
+    let errors =
         [primal.scaled, dual.scaled, Residual::new(gap, scale), effect].map(Residual::relative);
     let measures = Measures {
         objective: cost.sense * objective,
@@ -65,8 +76,8 @@ pub(crate) fn judge(primal: Side, dual: Side, gap: Gap, cost: Cost) -> (Measures
         primal: Residual::new(primal.user_residual + 0.0 * gap, 1.0 + primal.user_size),
         dual: Residual::new(dual.user_residual / cost.factor, 1.0 + dual.user_size / cost.factor),
         gap: Some(Residual::new(gap / cost.factor, user_scale)),
-        entrywise: guards.into_iter().fold(0.0, f64::max),
-        imbalance: guards[0] / guards[1],
+        entrywise: errors.into_iter().fold(0.0, f64::max),
+        imbalance: errors[0] / errors[1],
         ..Measures::UNKNOWN
     };
     (measures, scale)

@@ -1,14 +1,17 @@
 //! The QP as a splitting: `f` is the objective, and `g` keeps `z = [A; I]x` within its bounds.
 
 use splitsolve_core::penalty::{self, RowRule};
-use splitsolve_core::{Halt, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning};
-use splitsolve_linalg::vector::{clip, clip_each, dot, norm2, vectorized};
-use splitsolve_linalg::{KktMethod, Matrix};
+use splitsolve_core::{
+    Halt, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning, Veto,
+};
+use splitsolve_linalg::Matrix;
+use splitsolve_linalg::vector::{clip, clip_each, dot, larger, norm2, vectorized};
 
-use super::certificate::Certifier;
 use super::growth::{Growth, Hold};
 use super::model::Model;
 use super::point::Point;
+use crate::program::certifier::Certifier;
+use crate::program::entrywise::Entrywise;
 
 /// The penalty of a row with no bounds, which only has to keep the linear system definite.
 const FREE_PENALTY: f64 = 1e-6;
@@ -67,6 +70,7 @@ pub(super) struct QpSplitting {
     pub(super) point: Point,
     pub(super) best: Point,
     pub(super) certifier: Certifier,
+    pub(super) entrywise: Entrywise,
     /// Checks since the solve began.
     pub(super) checks: usize,
     /// Whether the solve began near a solution.
@@ -81,9 +85,9 @@ pub(super) struct QpSplitting {
     base: f64,
     /// The settings that the penalties were made under: `rho`, and whether it adapts.
     given: (Option<f64>, bool),
-    rho: Vec<f64>,
-    inverse_rho: Vec<f64>,
     user_x: Vec<f64>,
+    /// Room for a vector over the rows.
+    pub(super) spare: Vec<f64>,
 }
 
 impl QpSplitting {
@@ -92,7 +96,8 @@ impl QpSplitting {
         Self {
             best: point.clone(),
             point,
-            certifier: Certifier::new(&model),
+            certifier: Certifier::new(&model.system),
+            entrywise: Entrywise::new(model.system.q.len()),
             given: (None, true),
             checks: 0,
             warm: false,
@@ -101,9 +106,8 @@ impl QpSplitting {
             hurry: false,
             kinds: vec![Kind::Fresh; rows],
             base: 1.0,
-            rho: vec![1.0; rows],
-            inverse_rho: vec![1.0; rows],
-            user_x: vec![0.0; model.q.len()],
+            user_x: vec![0.0; model.system.q.len()],
+            spare: vec![0.0; rows],
             model,
         }
     }
@@ -116,7 +120,7 @@ impl QpSplitting {
     }
 
     fn adapts_each_row(&self) -> bool {
-        self.model.kkt.method() != KktMethod::Iterative
+        self.model.system.is_direct()
     }
 
     fn kind_by_bounds(&self, row: usize) -> Kind {
@@ -172,7 +176,7 @@ impl QpSplitting {
     /// Equilibration evens out the largest entries, so a dense row is longer than a bound's and
     /// would pull harder at the same penalty.
     fn fresh_multiple(&self, row: usize) -> f64 {
-        match self.model.kkt.a() {
+        match self.model.system.kkt.a() {
             Matrix::Dense(a) if row < a.rows() => {
                 1.0 / dot(a.lane(row), a.lane(row)).clamp(1.0, LONGEST_ROW)
             }
@@ -184,22 +188,14 @@ impl QpSplitting {
     fn textbook_multiple(&self, row: usize) -> f64 {
         match row.checked_sub(self.model.general()) {
             None => 1.0,
-            Some(variable) if self.model.curvatures[variable] > 0.0 => f64::EPSILON,
+            Some(variable) if self.model.system.curvatures[variable] > 0.0 => f64::EPSILON,
             Some(_) => FREE_PENALTY * FREE_PENALTY.sqrt(),
         }
     }
 
     /// The work of one iteration, in the units of `KktCost`.
     pub(super) fn iteration_work(&self) -> f64 {
-        self.model.work.solve + self.model.vector_work()
-    }
-
-    /// The point last measured, in the user's units.
-    pub(super) fn user_x(&mut self) -> &[f64] {
-        let units = &self.model.units[self.model.general()..];
-        let values = self.point.x().iter().zip(units);
-        self.user_x.iter_mut().zip(values).for_each(|(out, (x, unit))| *out = x * unit);
-        &self.user_x
+        self.model.system.work.solve + self.model.vector_work()
     }
 
     fn adapt_rows(&mut self, state: &State, rho: &mut [f64]) -> bool {
@@ -229,7 +225,7 @@ impl QpSplitting {
 impl Splitting for QpSplitting {
     fn tuning(&self) -> Tuning {
         // Adapt once the iterations since the last factorisation have cost as much as another.
-        let ratio = self.model.work.factorization / self.iteration_work();
+        let ratio = self.model.system.work.factorization / self.iteration_work();
         let shortest = if self.is_bold() {
             BOLD_PERIOD
         } else {
@@ -249,25 +245,11 @@ impl Splitting for QpSplitting {
     }
 
     fn set_penalty(&mut self, rho: &Penalty, run: &mut Run<'_>) -> Result<(), Halt> {
-        self.rho.copy_from_slice(rho.values());
-        self.inverse_rho.iter_mut().zip(&self.rho).for_each(|(inverse, rho)| *inverse = 1.0 / rho);
-        let (general, boxed) = self.rho.split_at(self.model.general());
-        run.timed(|p| &mut p.factorization, |run| self.model.factorize(general, boxed, run))
-            .map(drop)
+        self.model.system.set_penalty(rho.values(), run)
     }
 
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
-        let general = self.model.general();
-        a[..general].copy_from_slice(&target[..general]);
-        let pulls = self.rho[general..].iter().zip(&target[general..]).zip(&self.model.q);
-        a[general..]
-            .iter_mut()
-            .zip(pulls)
-            .for_each(|(a, ((rho, target), q))| *a = rho * target - q);
-        self.model.solve(a, run);
-        // The solve leaves `rho (Ax - target)` in the general rows, so `Ax` needs no product.
-        let rows = a[..general].iter_mut().zip(target).zip(&self.inverse_rho);
-        rows.for_each(|((a, target), inverse)| *a = target + *a * inverse);
+        self.model.system.x_step(target, a, run);
         Ok(())
     }
 
@@ -285,7 +267,7 @@ impl Splitting for QpSplitting {
         self.checks += 1;
         self.point.x_mut().copy_from_slice(&state.a[general..]);
         clip_each(self.point.x_mut(), &model.lower[general..], &model.upper[general..]);
-        let duals = self.rho.iter().zip(state.v.iter().zip(&state.b));
+        let duals = model.system.rho.iter().zip(state.v.iter().zip(&state.b));
         self.point.y.iter_mut().zip(duals).for_each(|(y, (rho, (v, b)))| *y = rho * (v - b));
         self.calm = self.adapts_each_row()
             && self.kinds.iter().zip(&self.point.y).all(|(kind, &y)| match kind {
@@ -295,22 +277,33 @@ impl Splitting for QpSplitting {
                 Kind::Inactive => y == 0.0,
             });
         let (mut measures, tol) = (self.point.measure(model), run.settings.tol);
-        let hold =
-            self.growth.judge(run.iterations, || norm2(&self.point.y), measures.error() <= tol);
-        if hold != Hold::Release {
-            measures.entrywise = 2.0 * tol;
+        self.point.confirm(model, &mut self.entrywise, &mut measures, tol);
+        if measures.passes(tol) && !measures.gap_is_bound {
+            let steps = state.a.iter().zip(&state.target).zip(&self.point.y).skip(general);
+            let steps =
+                steps.filter(|(_, y)| **y == 0.0).map(|((a, target), _)| (a - target).abs());
+            let drift =
+                self.point.drift(&mut self.model, steps.fold(0.0, larger), &mut self.spare, run);
+            measures.entrywise = measures.entrywise.max(drift);
         }
+        let hold = self.growth.judge(run.iterations, || norm2(&self.point.y), measures.passes(tol));
+        measures.veto = (hold != Hold::Release).then_some(Veto::Diverging);
         self.hurry |= hold == Hold::Begin;
         Ok(measures)
     }
 
     fn solution(&mut self) -> &[f64] {
-        self.user_x()
+        let units = &self.model.units[self.model.general()..];
+        let values = self.point.x().iter().zip(units);
+        self.user_x.iter_mut().zip(values).for_each(|(out, (x, unit))| *out = x * unit);
+        &self.user_x
     }
 
     fn certify(&mut self, _: &State, _: &mut Run<'_>) -> Result<Option<Status>, Halt> {
-        let due = self.certifier.suspicion.search_is_due(self.checks);
-        Ok(due.then(|| self.certifier.examine(&self.model, &self.point, None)).flatten())
+        if !self.certifier.suspicion.search_is_due(self.checks) {
+            return Ok(None);
+        }
+        self.certifier.examine(&mut &self.model, self.point.primal_dual(), None)
     }
 
     fn keep_best(&mut self, _: &State) {

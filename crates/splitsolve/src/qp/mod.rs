@@ -18,19 +18,19 @@
 
 mod admm;
 mod analysis;
-mod answer;
 mod batch;
 mod certificate;
+mod far;
 mod growth;
+mod interior;
+mod kernel;
 mod model;
 mod point;
-mod polish;
 mod prepare;
 mod problem;
-mod rows;
+pub(crate) mod rows;
 mod scaling;
 mod solver;
-mod strategy;
 mod update;
 
 pub use analysis::QpAnalysis;

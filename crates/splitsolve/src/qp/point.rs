@@ -1,9 +1,10 @@
 //! A primal-dual point of the scaled problem, and the tests that make it a solution.
 
-use splitsolve_core::{Measures, Residual};
+use splitsolve_core::{Measures, Residual, Run};
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
 use super::model::Model;
+use crate::program::entrywise::{Columns, Entrywise, ROUNDING, Row};
 use crate::program::stopping::{Gap, Side, VANISHING, judge};
 
 /// A point, with the products that measuring it leaves behind.
@@ -26,7 +27,8 @@ pub(super) struct Point {
 
 impl Point {
     pub(super) fn new(model: &Model) -> Self {
-        let (rows, variables) = (|| vec![0.0; model.lower.len()], || vec![0.0; model.q.len()]);
+        let (rows, variables) =
+            (|| vec![0.0; model.lower.len()], || vec![0.0; model.system.q.len()]);
         let (primal, dual) = (Residual::UNKNOWN, Residual::UNKNOWN);
         Self {
             activity: rows(),
@@ -54,25 +56,118 @@ impl Point {
         self.y.copy_from_slice(&other.y);
     }
 
-    /// Measures the point on the user's data, and guards the verdict on the scaled data.
+    /// `x`, and the multipliers of the general rows.
+    pub(super) fn primal_dual(&self) -> (&[f64], &[f64]) {
+        (self.x(), &self.y[..self.y.len() - self.px.len()])
+    }
+
+    /// Measures the point in norm.
     pub(super) fn measure(&mut self, model: &Model) -> Measures {
         let general = model.general();
         let (ax, x) = self.activity.split_at_mut(general);
-        model.kkt.a().multiply(x, ax);
-        model.kkt.a().multiply_transposed(&self.y[..general], &mut self.gradient);
-        model.kkt.p().multiply(x, &mut self.px);
-        let ((mut rows, support), (mut cols, curvature)) = vectorized(
+        model.system.kkt.a().multiply(x, ax);
+        model.system.kkt.a().multiply_transposed(&self.y[..general], &mut self.gradient);
+        model.system.kkt.p().multiply(x, &mut self.px);
+        let ((mut rows, support), (mut cols, curvature, magnitude)) = vectorized(
             #[inline(always)]
             || (self.sum_rows(model), self.sum_columns(model)),
         );
-        let reach = rows.scaled.scale.max(model.reach);
-        let slope = cols.scaled.scale.max(VANISHING * curvature * reach);
-        (rows.scaled.scale, cols.scaled.scale) = (reach, if slope > 0.0 { slope } else { reach });
-        let (xpx, qx) = (vector::dot(self.x(), &self.px), vector::dot(self.x(), &model.q));
-        let floor = VANISHING * (reach * cols.scaled.scale.max(curvature * reach));
-        let (measures, gap_scale) = judge(rows, cols, Gap { xpx, qx, support, floor }, model.cost);
+        let size = rows.scaled.scale.max(model.least_size);
+        let slope = cols.scaled.scale.max(VANISHING * curvature * size);
+        (rows.scaled.scale, cols.scaled.scale) = (size, if slope > 0.0 { slope } else { size });
+        let (xpx, qx) = (vector::dot(self.x(), &self.px), vector::dot(self.x(), &model.system.q));
+        let floor = VANISHING * (size * cols.scaled.scale.max(curvature * size));
+        let (measures, gap_scale) = judge(
+            rows,
+            cols,
+            Gap { value: xpx + qx + support, xpx, qx, support, magnitude, floor },
+            model.system.cost,
+        );
         (self.primal, self.dual, self.gap_scale) = (rows.scaled, cols.scaled, gap_scale);
         measures
+    }
+
+    /// Completes the `measures` of a point that passes in norm: tests it entry by entry, and makes
+    /// its gap a bound if it can.
+    pub(super) fn confirm(
+        &self,
+        model: &Model,
+        test: &mut Entrywise,
+        measures: &mut Measures,
+        tol: f64,
+    ) {
+        model.system.waive_optimality(measures, self.primal);
+        if !measures.passes(tol) {
+            return;
+        }
+        let rows = self.activity.iter().zip(&self.y).zip(model.lower.iter().zip(&model.upper));
+        let rows = rows.map(|((&value, &y), (&lower, &upper))| {
+            let inside = clip(value, lower, upper);
+            let (below, above) = (inside - lower, upper - inside);
+            let slack = if y > 0.0 { above } else { below };
+            let nearest = below.min(above);
+            let clearance = if nearest > y.abs() { nearest } else { below.max(above) };
+            let slack = if y == 0.0 { 0.0 } else { slack };
+            Row { violation: (value - inside).abs(), multiplier: y.abs(), slack, clearance }
+        });
+        let (x, px, residual) = (self.x(), &self.px[..], &self.gradient[..]);
+        let columns = Columns { x, px, residual, least_size: model.least_size };
+        measures.entrywise = measures.entrywise.max(test.error(&model.system, rows, columns, tol));
+        if measures.passes(tol)
+            && let Some(gap) = &mut measures.gap
+            && let Some(bound) = self.gap_bound(model)
+            && bound <= tol * gap.scale
+        {
+            (gap.value, measures.gap_is_bound) = (bound, true);
+        }
+    }
+
+    /// The square of the step in `x` that the dual residual calls for under the last factorisation,
+    /// beside the size of `x`. It is taken as zero if the `last_step` was already short enough.
+    ///
+    /// Along a nearly flat direction, a residual within the tolerance can still lead far. The step
+    /// prices it by the curvature, and the objective's error goes as the step's square.
+    pub(super) fn drift(
+        &self,
+        model: &mut Model,
+        last_step: f64,
+        step: &mut [f64],
+        run: &mut Run<'_>,
+    ) -> f64 {
+        let (general, size) =
+            (model.general(), larger(vector::norm_inf(self.x()), model.least_size));
+        let is_short = (last_step / size).powi(2) <= run.settings.tol;
+        if is_short || !model.system.is_direct() || model.system.seeks_feasibility() {
+            return 0.0;
+        }
+        step[..general].fill(0.0);
+        step[general..].copy_from_slice(&self.gradient);
+        model.system.solve(step, run);
+        (vector::norm_inf(&step[general..]) / size).powi(2)
+    }
+
+    /// How far the objective can lie above the minimum, if the point is feasible up to rounding.
+    ///
+    /// The bound is the Lagrangian's minimum over the box, with `P` lowered to a diagonal, so the
+    /// box and the curvature absorb the dual residual.
+    fn gap_bound(&self, model: &Model) -> Option<f64> {
+        let (general, mut gap) = (model.general(), 0.0);
+        for (row, (&value, &y)) in self.activity.iter().zip(&self.y).enumerate() {
+            let (below, above) = (value - model.lower[row], model.upper[row] - value);
+            if below.min(above) < -ROUNDING * value.abs() {
+                return None;
+            }
+            let (slope, curvature) = match row.checked_sub(general) {
+                None => (-y, 0.0),
+                Some(j) => (self.gradient[j] - y, model.least_curvatures[j]),
+            };
+            if slope != 0.0 {
+                let room = if slope > 0.0 { below } else { above };
+                let step = clip(slope.abs() / curvature, 0.0, larger(room, 0.0));
+                gap += step * (slope.abs() - 0.5 * curvature * step);
+            }
+        }
+        Some(gap / model.system.cost.factor)
     }
 
     /// The violation of the bounds, and `u'max(y, 0) + l'min(y, 0)`.
@@ -94,25 +189,43 @@ impl Point {
         (Side { scaled: Residual::new(violation, size), user_residual, user_size, effect }, support)
     }
 
-    /// The dual residual, and the largest entry of `P`.
+    /// The dual residual, the largest entry of `P`, and about `|x|'|P||x|`.
     #[inline(always)]
-    fn sum_columns(&mut self, model: &Model) -> (Side, f64) {
+    fn sum_columns(&mut self, model: &Model) -> (Side, f64, f64) {
         let general = model.general();
-        let terms = self.px.iter().zip(&model.q).zip(&self.y[general..]);
+        let terms = self.px.iter().zip(&model.system.q).zip(&self.y[general..]);
         self.gradient.iter_mut().zip(terms).for_each(|(out, ((px, q), y))| *out += px + q + y);
-        let units = &model.inverse_units[general..];
-        let inputs = [&self.gradient[..], &self.px, &model.q, self.x(), units, &model.curvatures];
-        let [residual, size, user_residual, user_size, curvature, effect] = reduce::<6, 6, 5>(
-            inputs,
-            #[inline(always)]
-            |[gradient, px, q, x, unit, curvature]| {
-                let (residual, size) = (gradient.abs(), larger(px.abs(), q.abs()));
-                [residual, size, residual * unit, size * unit, curvature, residual * x.abs()]
-            },
-        );
+        // A point that has run away must not loosen its own test.
+        let (units, reach) = (&model.inverse_units[general..], model.runaway_size());
+        let inputs = [
+            &self.gradient[..],
+            &self.px,
+            &model.system.q,
+            self.x(),
+            units,
+            &model.system.curvatures,
+        ];
+        let [residual, size, user_residual, user_size, curvature, effect, magnitude] =
+            reduce::<6, 7, 5>(
+                inputs,
+                #[inline(always)]
+                |[gradient, px, q, x, unit, curvature]| {
+                    let (residual, size) = (gradient.abs(), larger(px.abs(), q.abs()));
+                    [
+                        residual,
+                        size,
+                        residual * unit,
+                        size * unit,
+                        curvature,
+                        residual * x.abs(),
+                        curvature * clip(x.abs(), 0.0, reach).powi(2),
+                    ]
+                },
+            );
         (
             Side { scaled: Residual::new(residual, size), user_residual, user_size, effect },
             curvature,
+            magnitude,
         )
     }
 }

@@ -1,12 +1,12 @@
 //! The way from the user's data to the scaled model.
 
-use splitsolve_core::{Run, Status};
+use splitsolve_core::{Halt, Run};
 use splitsolve_linalg::{Kkt, KktMethod, Layout, Matrix, Sparse, vector};
 
 use super::Qp;
 use super::model::{Model, Unscaled};
 use super::rows::{Bounds, Rows};
-use crate::hessian;
+use crate::hessian::{self, Curvature};
 use crate::{Error, Result};
 
 /// The dense solver is refused beyond this many entries, which take 8 GB a copy.
@@ -81,28 +81,28 @@ pub(super) fn compact(
     (sparse(p), sparse(a))
 }
 
-/// Builds the scaled model. The inner error is the limit that cut the set-up short.
+/// Builds the scaled model.
 pub(super) fn prepare(
     problem: &Qp<'_>,
     q: &[f64],
     bounds: &Bounds,
     run: &mut Run<'_>,
-) -> Result<std::result::Result<Model, Status>> {
+) -> std::result::Result<Model, Halt> {
     let (p, a, rows) = matrices(problem, !run.settings.textbook)?;
     let (p, a) = compact(p, a, problem.method);
     let curvature = run.timed(
         |profile| &mut profile.checks,
-        |run| hessian::negative_curvature(&p, &mut || run.wants_to_stop()),
+        |run| hessian::curvature(&p, &mut || run.wants_to_stop()),
     );
-    match curvature {
-        Ok(None) => {}
-        Ok(Some(at)) => {
-            return Err(hessian::not_convex(at, problem.names.as_deref(), problem.maximize));
+    let definiteness = match curvature {
+        Ok(Curvature::AtLeast(fraction)) => fraction,
+        Ok(Curvature::Negative(at)) => {
+            return Err(hessian::not_convex(at, problem.names.as_deref(), problem.maximize).into());
         }
-        Err(splitsolve_linalg::Error::Stopped) => return Ok(Err(run.stopped().into_status()?)),
+        Err(splitsolve_linalg::Error::Stopped) => return Err(run.stopped()),
         Err(other) => return Err(other.into()),
-    }
+    };
     let sense = if problem.maximize { -1.0 } else { 1.0 };
-    let data = Unscaled { p, a, rows, q, bounds, constant: problem.constant, sense };
-    Model::new(data, problem.method, run).map(Ok)
+    let data = Unscaled { p, a, rows, q, bounds, constant: problem.constant, sense, definiteness };
+    Ok(Model::new(data, problem.method, run)?)
 }

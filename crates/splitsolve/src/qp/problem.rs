@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use splitsolve_linalg::{KktMethod, Matrix, Storage};
 
-use super::QpSolver;
+use super::kernel::Data;
+use super::prepare::checked_bounds;
+use crate::program::shell::Shell;
 use crate::{Error, Names, Result, Settings, Solution, validate};
 
 /// `minimise x'Px / 2 + q'x + constant subject to l <= Ax <= u and lb <= x <= ub`.
@@ -82,12 +84,15 @@ impl<'a> Qp<'a> {
 
     /// Solves the problem once.
     pub fn solve(&self, settings: &Settings) -> Result<Solution> {
-        QpSolver::solve_once(self, settings)
+        let (bounds, mut solution) = (checked_bounds(self)?, Solution::default());
+        let data = Data { problem: self, q: &self.q, bounds: &bounds };
+        Shell::default().solve(&data, settings, &mut solution)?;
+        Ok(solution)
     }
 
     /// Checks the shapes, that the data is finite, and that no bounds cross unless they may.
     pub fn check(&self) -> Result<()> {
-        super::prepare::checked_bounds(self).map(drop)
+        checked_bounds(self).map(drop)
     }
 
     /// The same problem with no borrow.

@@ -91,7 +91,7 @@ impl Bounds {
 
 /// Whether no value lies between `l` and `u`, even up to rounding.
 #[inline]
-fn admits_nothing(l: f64, u: f64) -> bool {
+pub(crate) fn admits_nothing(l: f64, u: f64) -> bool {
     !(l <= u || l - u <= ROUNDING * l.abs()) || l >= INFINITE_BOUND || u <= -INFINITE_BOUND
 }
 
@@ -248,7 +248,8 @@ impl Rows {
     }
 
     /// The reverse of [`Rows::unfold`]. `y` has the rows' multipliers, then any of the bounds.
-    pub(super) fn fold_multipliers(&self, y: &[f64], rows: usize, reduced: &mut [f64]) {
+    pub(super) fn fold_multipliers(&self, y: &[f64], reduced: &mut [f64]) {
+        let rows = self.general.len() + self.singles.len();
         let (general, boxed) = reduced.split_at_mut(self.general.len());
         general.iter_mut().zip(&self.general).for_each(|(out, &row)| *out = y[row]);
         boxed.fill(0.0);

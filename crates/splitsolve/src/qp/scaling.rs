@@ -1,7 +1,7 @@
 //! Choosing the scaling: factors for rows and columns, and one for the cost.
 
 use splitsolve_linalg::Matrix;
-use splitsolve_linalg::equilibrate::Equilibration;
+use splitsolve_linalg::equilibrate::{Equilibration, scaled};
 use splitsolve_linalg::vector::{self, larger};
 
 use crate::evidence::Magnitudes;
@@ -16,6 +16,28 @@ const STAND_IN_FOR_INFINITY: f64 = 1e7;
 
 /// A bound this small, both as written and beside the largest, is a zero with rounding on it.
 const STAND_IN_FOR_ZERO: f64 = 1e-11;
+
+/// Curvature that changes a variable's slope by less than this fraction across its bounds is not
+/// felt.
+const UNFELT: f64 = 1e-8;
+
+/// `P` without the variables that run into a bound long before their curvature matters, if there
+/// are any. Scaling such a variable by its curvature would shrink its range to nothing.
+pub(super) fn felt_curvature(
+    p: &Matrix<'static>,
+    slope: impl Fn(usize) -> f64,
+    lower: &[f64],
+    upper: &[f64],
+) -> Option<Matrix<'static>> {
+    let mut kept = p.diagonal();
+    for (j, entry) in kept.iter_mut().enumerate() {
+        let (ahead, behind) =
+            if slope(j) > 0.0 { (lower[j], upper[j]) } else { (upper[j], lower[j]) };
+        let span = larger(ahead.abs(), if behind.is_finite() { behind.abs() } else { 0.0 });
+        *entry = f64::from(!(*entry * span > 0.0 && *entry * span < UNFELT * slope(j).abs()));
+    }
+    kept.contains(&0.0).then(|| scaled(p.clone(), 1.0, &kept, &kept))
+}
 
 /// Equilibrates the matrices, unless `enabled` is off. Also gives the sizes of their rows and
 /// columns before and after.
@@ -61,14 +83,22 @@ pub(super) struct Sizes {
     pub(super) smallest: f64,
     /// The largest bound that is meant as one.
     pub(super) largest: f64,
+    /// The largest finite bound.
+    widest: f64,
     /// The Euclidean norm of the general rows' bounds, or failing those of the variables'.
     pub(super) bounds_norm: f64,
 }
 
 impl Sizes {
     /// Reads the scaled bounds of `general` rows followed by those of the variables. Dividing by
-    /// `factors` gives them as written.
-    pub(super) fn of_bounds(lower: &[f64], upper: &[f64], factors: &[f64], general: usize) -> Self {
+    /// `factors` gives them as written. Those up to `known` are known to be meant.
+    pub(super) fn of_bounds(
+        lower: &[f64],
+        upper: &[f64],
+        factors: &[f64],
+        general: usize,
+        known: f64,
+    ) -> Self {
         let finite = |bound: f64| if bound.abs() < f64::INFINITY { bound } else { 0.0 };
         let rows = || lower.iter().zip(upper).map(|(&l, &u)| [finite(l), finite(u)]);
         let widest = rows().fold(0.0, |size, [l, u]| larger(size, larger(l.abs(), u.abs())));
@@ -87,7 +117,7 @@ impl Sizes {
         }
         let usual = match widest <= STAND_IN_FOR_INFINITY * smallest {
             true => widest,
-            false => larger(forced, lower_quartile(meaningful().flatten())),
+            false => larger(forced.max(known), lower_quartile(meaningful().flatten())),
         };
         let meant = |size: f64| if size <= STAND_IN_FOR_INFINITY * usual { size } else { 0.0 };
         let mut sizes = meaningful().map(|[l, u]| larger(meant(l.abs()), meant(u.abs())));
@@ -95,7 +125,23 @@ impl Sizes {
         let (largest, of_rows) = sizes.by_ref().take(general).fold((0.0, 0.0), add);
         let (largest, of_variables) = sizes.fold((largest, 0.0), add);
         let bounds_norm = if of_rows > 0.0 { of_rows } else { of_variables }.sqrt();
-        Self { forced, smallest, largest, bounds_norm }
+        Self { forced, smallest, largest, widest, bounds_norm }
+    }
+
+    /// The largest bound that is reached from those that certainly matter, or from `known`, with no
+    /// leap of [`STAND_IN_FOR_INFINITY`]. `None` if that is every bound.
+    pub(super) fn horizon(&self, lower: &[f64], upper: &[f64], known: f64) -> Option<f64> {
+        let mut horizon = self.forced.max(self.smallest).max(known);
+        while self.widest > STAND_IN_FOR_INFINITY * horizon {
+            let sizes = lower.iter().chain(upper).map(|bound| bound.abs());
+            let next =
+                sizes.filter(|&size| size <= STAND_IN_FOR_INFINITY * horizon).fold(0.0, larger);
+            if next <= horizon {
+                return Some(horizon);
+            }
+            horizon = next;
+        }
+        None
     }
 
     /// The factor for the objective that makes multipliers about as large as the variables, so

@@ -4,10 +4,12 @@ use splitsolve_core::Run;
 use splitsolve_linalg::parallel;
 
 use super::Qp;
-use super::answer::answer;
-use super::prepare::{checked_bounds, prepare};
+use super::admm::QpSplitting;
+use super::interior::InteriorPoint;
+use super::kernel::Data;
+use super::prepare::checked_bounds;
 use super::rows::Bounds;
-use super::strategy::{Memory, Strategy};
+use crate::program::shell::Shell;
 use crate::{Error, Result, Settings, Solution};
 
 /// A QP with its scaling, its factorisation and its last answer.
@@ -34,11 +36,7 @@ pub struct QpSolver {
     pub(super) problem: Qp<'static>,
     pub(super) q: Vec<f64>,
     pub(super) bounds: Bounds,
-    pub(super) strategy: Strategy,
-    /// The settings that shaped the model: whether it is scaled, and whether rows are folded.
-    pub(super) shape: (bool, bool),
-    /// Set when an update has left the scaling unfit, so that the next solve makes a new one.
-    pub(super) stale: bool,
+    pub(super) shell: Shell<QpSplitting>,
     solution: Solution,
 }
 
@@ -51,47 +49,33 @@ impl QpSolver {
         // The time limit is for the solves.
         let untimed = Settings { time_limit: None, ..settings.clone() };
         let run = &mut Run::new(&untimed);
-        let model = parallel::with_threads(settings.threads, || {
-            prepare(&problem, &problem.q, &bounds, run)
-        })?;
-        let model = model.map_err(|_| Error::invalid("the set-up was interrupted"))?;
-        let (mut strategy, mut solution) = (Strategy::new(model), Solution::default());
-        strategy.reserve();
+        let (mut shell, mut solution) = (Shell::default(), Solution::default());
+        let data = Data { problem: &problem, q: &problem.q, bounds: &bounds };
+        if let Err(halt) = parallel::with_threads(settings.threads, || shell.prepare(&data, run)) {
+            halt.into_status()?;
+            return Err(Error::invalid("the set-up was interrupted"));
+        }
         solution.trace.reserve();
-
         solution.certificate.reserve(bounds.lower.len());
         solution.y_bounds.reserve(problem.q.len());
-        let q = problem.q.to_vec();
-        Ok(Self { problem, q, bounds, strategy, shape: shape(settings), stale: false, solution })
+        Ok(Self { q: problem.q.to_vec(), problem, bounds, shell, solution })
     }
 
     /// Solves the problem as it now stands, starting from the last answer.
     pub fn solve(&mut self, settings: &Settings) -> Result<&Solution> {
-        settings.validate()?;
-        let mut run = Run::new(settings);
-        run.trace = std::mem::take(&mut self.solution.trace);
-        run.trace.clear();
-        parallel::with_threads(settings.threads, || {
-            let mut early = None;
-            if self.stale || self.shape != shape(settings) {
-                match prepare(&self.problem, &self.q, &self.bounds, &mut run)? {
-                    Ok(model) => {
-                        self.strategy = Strategy::new(model);
-                        self.strategy.reserve();
-                        (self.shape, self.stale) = (shape(settings), false);
-                    }
-                    Err(status) => early = Some(status),
-                }
-            }
-            let strategy = early.map_or(Ok(&mut self.strategy), Err);
-            answer(strategy, &self.bounds, &self.problem, run, &mut self.solution)
-        })?;
+        let data = Data { problem: &self.problem, q: &self.q, bounds: &self.bounds };
+        self.shell.solve(&data, settings, &mut self.solution)?;
+        // A later solve may need these, and must not allocate.
+        if let Some(kept) = &mut self.shell.prepared {
+            kept.interior_point.get_or_insert_with(|| InteriorPoint::new(&kept.kernel.model));
+            kept.kernel.model.far_bounds.reserve(kept.kernel.spare.len());
+        }
         Ok(&self.solution)
     }
 
     /// Forgets the last answer, so that the next solve starts from zero.
     pub fn forget(&mut self) {
-        self.strategy.memory = Memory::Nothing;
+        self.shell.forget();
     }
 
     /// The problem as it now stands.
@@ -103,25 +87,4 @@ impl QpSolver {
         let (lb, ub) = if self.bounds.on_variables { (part(lb), part(ub)) } else { (None, None) };
         Qp { q: self.q.clone().into(), l: part(l), u: part(u), lb, ub, ..self.problem.clone() }
     }
-
-    pub(super) fn solve_once(problem: &Qp<'_>, settings: &Settings) -> Result<Solution> {
-        settings.validate()?;
-        let (mut run, mut solution) = (Run::new(settings), Solution::default());
-        let bounds = checked_bounds(problem)?;
-        parallel::with_threads(settings.threads, || {
-            let mut strategy = prepare(problem, &problem.q, &bounds, &mut run)?.map(Strategy::new);
-            answer(
-                strategy.as_mut().map_err(|status| *status),
-                &bounds,
-                problem,
-                run,
-                &mut solution,
-            )
-        })?;
-        Ok(solution)
-    }
-}
-
-fn shape(settings: &Settings) -> (bool, bool) {
-    (settings.scales(), !settings.textbook)
 }

@@ -3,9 +3,9 @@
 use splitsolve_linalg::{Matrix, vector};
 
 use super::prepare::matrices;
-use super::strategy::Memory;
 use super::{Qp, QpSolver};
-use crate::hessian;
+use crate::hessian::{self, Curvature};
+use crate::program::shell::Memory;
 use crate::program::update::{has_drifted, in_pattern_of};
 use crate::{Error, Result, validate};
 
@@ -47,12 +47,15 @@ impl QpSolver {
         if let Some(q) = update.q {
             self.q.copy_from_slice(q);
         }
-        let model = &mut self.strategy.qp.model;
+        let Some(kept) = &mut self.shell.prepared else { return Ok(()) };
+        let model = &mut kept.kernel.model;
         if bounds.iter().any(Option::is_some) || new_matrices {
             model.set_bounds(&self.bounds);
         }
         model.set_cost(&self.q);
-        self.stale |= self.shape.0 && has_drifted(model.cost_drift());
+        if kept.shaping.scales && has_drifted(model.cost_drift()) {
+            self.shell.prepared = None;
+        }
         Ok(())
     }
 
@@ -86,28 +89,33 @@ impl QpSolver {
                 ))
             })?);
         }
-        let (p, a, rows) = matrices(&problem, self.shape.1)?;
-        if update.p.is_some()
-            && let Some(at) = hessian::negative_curvature(&p, &mut || false)?
-        {
-            return Err(hessian::not_convex(at, problem.names.as_deref(), problem.maximize));
-        }
+        let is_textbook = self.shell.prepared.as_ref().is_some_and(|kept| kept.shaping.textbook);
+        let (p, a, rows) = matrices(&problem, !is_textbook)?;
+        let curvature = update.p.as_ref().map(|_| hessian::curvature(&p, &mut || false));
+        let definiteness = match curvature.transpose()? {
+            Some(Curvature::Negative(at)) => {
+                return Err(hessian::not_convex(at, problem.names.as_deref(), problem.maximize));
+            }
+            Some(Curvature::AtLeast(fraction)) => Some(fraction),
+            None => None,
+        };
         self.problem = problem;
 
         // Dense arrays have no pattern to keep, so theirs may have outgrown the analysis.
-        let model = &mut self.strategy.qp.model;
+        let Some(mut kept) = self.shell.prepared.take() else { return Ok(()) };
+        let model = &mut kept.kernel.model;
         let fitted = (rows.general == model.rows.general).then(|| {
-            Some((in_pattern_of(model.kkt.p(), &p).ok()?, in_pattern_of(model.kkt.a(), &a).ok()?))
+            Some((
+                in_pattern_of(model.system.kkt.p(), &p).ok()?,
+                in_pattern_of(model.system.kkt.a(), &a).ok()?,
+            ))
         });
-        let Some((p, a)) = fitted.flatten() else {
-            self.stale = true;
-            return Ok(());
-        };
-        model.set_matrices(p, a, rows)?;
-        let largest = vector::norm_inf(model.kkt.a().values());
-        self.stale |= self.shape.0 && largest > 0.0 && has_drifted(largest);
-        if self.strategy.memory == Memory::Driver {
-            self.strategy.memory = Memory::Point;
+        let Some((p, a)) = fitted.flatten() else { return Ok(()) };
+        model.set_matrices(p, a, rows, definiteness)?;
+        let largest = vector::norm_inf(model.system.kkt.a().values());
+        if !(kept.shaping.scales && largest > 0.0 && has_drifted(largest)) {
+            kept.memory = kept.memory.min(Memory::Point);
+            self.shell.prepared = Some(kept);
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::alloc::{GlobalAlloc, Layout as MemoryLayout, System};
 use std::cell::Cell;
 
 use fastrand::Rng;
+use splitsolve::engine::Method;
 use splitsolve::linalg::KktMethod;
 use splitsolve::qp::{Qp, QpSolver, QpUpdate};
 use splitsolve::{Layout, Settings, Sparse, Status};
@@ -44,7 +45,7 @@ fn random_vector(rng: &mut Rng, len: usize, low: f64, high: f64) -> Vec<f64> {
     (0..len).map(|_| low + (high - low) * rng.f64()).collect()
 }
 
-/// A feasible, bounded problem that is close to an LP, so that ADMM often needs the polish.
+/// A feasible, bounded problem that is close to an LP, so that ADMM often needs the interior-point method.
 fn random_problem(rng: &mut Rng, n: usize) -> Qp<'static> {
     let m = 2 * n;
     let entries: Vec<_> = (0..4 * m).map(|k| (k / 4, rng.usize(..n), rng.f64() - 0.5)).collect();
@@ -72,13 +73,13 @@ fn a_resolve_allocates_nothing_and_matches_a_fresh_solve() {
             assert_eq!(ALLOCATIONS.get(), before);
 
             assert_eq!(solution.status, Status::Solved);
-            polished += usize::from(solution.splitting.contains("polish"));
+            polished += usize::from(solution.finished_by == Some(Method::InteriorPoint));
             let objective = solution.objective;
             let fresh = solver.problem().solve(&settings).unwrap().objective;
             assert!((objective - fresh).abs() <= 1e-4 * fresh.abs(), "{objective} is not {fresh}");
         }
     }
-    assert!(polished > 0, "the polish must be covered too");
+    assert!(polished > 0, "the interior-point method must be covered too");
 }
 
 #[test]

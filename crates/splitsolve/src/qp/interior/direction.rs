@@ -115,7 +115,7 @@ impl NewtonSystem {
             inverse_multipliers: sides(),
             rho: rows(),
             inverse_rho: vec![0.0; model.general()],
-            diagonal: vec![0.0; model.q.len()],
+            diagonal: vec![0.0; model.system.q.len()],
             wanted: sides(),
             pulls: rows(),
         }
@@ -142,7 +142,7 @@ impl NewtonSystem {
         let (general, boxed) = self.rho.split_at(model.general());
         self.inverse_rho.iter_mut().zip(general).for_each(|(inverse, rho)| *inverse = 1.0 / rho);
         self.diagonal.iter_mut().zip(boxed).for_each(|(entry, rho)| *entry = sigma + rho);
-        model.factorize(general, &self.diagonal, run)
+        model.system.factorize(general, &self.diagonal, run)
     }
 
     /// Completes `direction` for its aim.
@@ -161,7 +161,7 @@ impl NewtonSystem {
         y.clear();
         y.extend(pulls.iter().zip(&self.inverse_rho).map(|(pull, inverse)| pull * inverse));
         y.extend(box_pulls.iter().zip(&point.gradient).map(|(pull, gradient)| pull - gradient));
-        model.solve(y, run);
+        model.system.solve(y, run);
         x.clear();
         x.extend_from_slice(&y[general..]);
         let boxed = y[general..].iter_mut().zip(&self.rho[general..]).zip(box_pulls);
@@ -188,7 +188,7 @@ impl NewtonSystem {
             };
             *pull = if row < general { target } else { target * self.diagonal[row - general] };
         }
-        model.solve(&mut self.pulls, run);
+        model.system.solve(&mut self.pulls, run);
         &self.pulls[general..]
     }
 

@@ -90,9 +90,9 @@ impl Barrier {
                     |value: f64, size: f64| START_MARGIN * value.max(SMALLEST_MARGIN * size);
                 (margin(primal.value, primal.scale), margin(dual.value, dual.scale))
             }
-            Start::Centred | Start::Feasibility => {
+            Start::Centred | Start::Stiff | Start::Feasibility => {
                 let size = model.sizes.largest.max(primal.scale);
-                (size, dual.scale.max(size))
+                (size, start.stiffness() * dual.scale.max(size))
             }
         };
         let distant = DISTANT * primal.scale.max(slack_margin);

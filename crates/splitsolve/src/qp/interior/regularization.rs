@@ -27,6 +27,7 @@ const HIGHEST: f64 = 1e-5;
 pub(super) struct Weight {
     pub(super) value: f64,
     floor: f64,
+    lowest: f64,
 }
 
 impl Weight {
@@ -35,7 +36,7 @@ impl Weight {
     fn update(&mut self, decay: f64, matters: bool, step: f64, residual: f64) {
         self.value = (self.value * decay).max(self.floor.min(self.value));
         if matters && self.value * step > 0.3 * residual {
-            self.value = (0.1 * self.value).max(LOWEST);
+            self.value = (0.1 * self.value).max(self.lowest);
             self.floor = self.floor.min(self.value);
         }
     }
@@ -51,9 +52,14 @@ pub(super) struct Regularization {
 }
 
 impl Regularization {
-    pub(super) fn new() -> Self {
-        let weight = Weight { value: START, floor: USUAL_FLOOR };
-        Self { dual: weight, primal: weight, last_mu: None }
+    /// For multipliers of `stiffness` times the usual size.
+    pub(super) fn new(stiffness: f64) -> Self {
+        let weight = |ratio: f64| Weight {
+            value: START * ratio,
+            floor: USUAL_FLOOR * ratio,
+            lowest: LOWEST * ratio,
+        };
+        Self { dual: weight(1.0 / stiffness), primal: weight(1.0), last_mu: None }
     }
 
     /// Sets the weights for the next step, given the direction of the last.

@@ -1,0 +1,242 @@
+//! The search for proofs of infeasibility and of unboundedness.
+//!
+//! On such problems the iterates run away, and the direction in which they run is the proof. A
+//! candidate must pass in norm, which is cheap, and then entry by entry, at two checks in a row.
+//! It is then an exact proof for data whose every entry is within [`ENTRYWISE`] of the user's, so
+//! no choice of units can make a false one pass.
+
+use splitsolve_core::{Halt, Status};
+use splitsolve_linalg::Matrix;
+use splitsolve_linalg::vector::{self, norm_inf};
+
+use super::proof::{Claim, Defect, ROUNDING, Suspicion};
+use super::system::System;
+
+/// Each entry of a proof's residual may be this fraction of the terms that it is the sum of.
+pub(crate) const ENTRYWISE: f64 = 1e-6;
+
+/// On the scaled data, a proof must rule out solutions up to the inverse of this times the size
+/// that the data suggests.
+const SCALED_RESIDUAL: f64 = 1e-7;
+
+/// Each round of cleaning can expose the neighbours of the entries that it drops.
+const CLEANING_ROUNDS: usize = 30;
+
+/// A sum, beside the sum of its terms' magnitudes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sum {
+    pub(crate) value: f64,
+    pub(crate) terms: f64,
+}
+
+impl Sum {
+    #[inline]
+    pub(crate) fn add(&mut self, term: f64) {
+        (self.value, self.terms) = (self.value + term, self.terms + term.abs());
+    }
+}
+
+/// The set that holds `[A; I]x`, on the scaled data.
+pub(crate) trait ConstraintSet {
+    /// Along a ray, `Pd` may be this fraction of what a row's largest entry alone would give. Any
+    /// true curvature, however slight, ends the ray.
+    const FLAT: f64 = ROUNDING;
+
+    /// The objective and the matrices.
+    fn system(&self) -> &System;
+
+    /// The factors from scaled rows, and from scaled variables, to the user's.
+    fn units(&self) -> (&[f64], &[f64]);
+
+    /// The size that the data suggests for a feasible point.
+    fn expected_size(&self) -> f64;
+
+    /// Moves `y` to where the rows' support function is finite, and evaluates that. `None` drops
+    /// a candidate that is not worth a projection.
+    fn support(&mut self, y: &mut [f64]) -> Result<Option<Sum>, Halt>;
+
+    /// Lets the bounds on `x` cancel `A'y` where they can, and adds their part of the support.
+    fn absorb(&self, _residual: &mut [f64], _support: &mut Sum) {}
+
+    /// Removes the parts of a direction that the bounds on `x` block.
+    fn confine(&self, _d: &mut [f64]) {}
+
+    /// Replaces `Ad` by its part outside the rows' recession cone. `false` drops a candidate, whose
+    /// objective falls by `descent`, that is not worth a projection.
+    fn obstruct(&mut self, ad: &mut [f64], descent: f64) -> Result<bool, Halt>;
+
+    /// The test in norm that a candidate must pass before it is cleaned, and after.
+    fn withstands(&self, claim: &Claim, defect: &Defect) -> bool {
+        claim.withstands(defect)
+    }
+
+    /// [`clean`] for multipliers, given the `residual` of each column.
+    fn clean_multipliers(&mut self, residual: &[f64], terms: &mut [f64], y: &mut [f64]) -> bool {
+        clean(&self.system().kkt.a().view().transposed(), residual, terms, y)
+    }
+
+    /// [`clean`] for a direction, given the `residual` of each row.
+    fn clean_ray(&mut self, residual: &[f64], terms: &mut [f64], d: &mut [f64]) -> bool {
+        clean(self.system().kkt.a(), residual, terms, d)
+    }
+}
+
+/// Says whether `|residual| <= ENTRYWISE |matrix||v|` in every row. If not, drops the entries of
+/// `v` that reach a row which fails. Those that are only what is left of the starting point go
+/// this way and leave a proof, whereas a false proof unravels.
+pub(crate) fn clean(
+    matrix: &Matrix<'_>,
+    residual: &[f64],
+    terms: &mut [f64],
+    v: &mut [f64],
+) -> bool {
+    terms.fill(0.0);
+    matrix.for_each(|row, col, entry| terms[row] += (entry * v[col]).abs());
+    let passes = |row: usize| residual[row].abs() <= ENTRYWISE * terms[row];
+    let is_clean = (0..residual.len()).all(passes);
+    if !is_clean {
+        matrix.for_each(|row, col, entry| {
+            if entry != 0.0 && !passes(row) {
+                v[col] = 0.0;
+            }
+        });
+    }
+    is_clean
+}
+
+/// Watches the checked points for a proof.
+#[derive(Clone, Debug)]
+pub(crate) struct Certifier {
+    /// The candidates: multipliers of the rows of `A`, and a direction.
+    pub(crate) multipliers: Vec<f64>,
+    pub(crate) ray: Vec<f64>,
+    last_x: Vec<f64>,
+    last_y: Vec<f64>,
+    /// A residual and its terms, by rows and by columns.
+    rows: [Vec<f64>; 2],
+    columns: [Vec<f64>; 2],
+    pub(crate) suspicion: Suspicion,
+}
+
+impl Certifier {
+    pub(crate) fn new(system: &System) -> Self {
+        let (rows, columns) = (|| vec![0.0; system.rows()], || vec![0.0; system.q.len()]);
+        Self {
+            multipliers: rows(),
+            ray: columns(),
+            last_x: columns(),
+            last_y: rows(),
+            rows: [rows(), rows()],
+            columns: [columns(), columns()],
+            suspicion: Suspicion::default(),
+        }
+    }
+
+    /// Forgets the points seen so far.
+    pub(crate) fn reset(&mut self) {
+        self.last_x.fill(0.0);
+        self.last_y.fill(0.0);
+        self.suspicion = Suspicion::default();
+    }
+
+    /// Takes a point as the one that the next change is measured from.
+    pub(crate) fn remember(&mut self, x: &[f64], y: &[f64]) {
+        self.last_x.copy_from_slice(x);
+        self.last_y.copy_from_slice(y);
+    }
+
+    /// Tests the change since the last point, and then the point itself, or in place of its `x` a
+    /// guess of the `ray`. `y` has the multipliers of the rows of `A`.
+    pub(crate) fn examine(
+        &mut self,
+        set: &mut impl ConstraintSet,
+        (x, y): (&[f64], &[f64]),
+        ray: Option<&[f64]>,
+    ) -> Result<Option<Status>, Halt> {
+        let mut found = None;
+        for weight in [1.0, 0.0] {
+            if found.is_none() {
+                subtract(y, weight, &self.last_y, &mut self.multipliers);
+                found = self.proves_infeasible(set, x)?.then_some(Status::PrimalInfeasible);
+            }
+        }
+        // A ray that has been found stays while the shell looks for a feasible point.
+        for (x, weight) in [(x, 1.0), (ray.unwrap_or(x), 0.0)] {
+            if found.is_none() && !set.system().seeks_feasibility() {
+                subtract(x, weight, &self.last_x, &mut self.ray);
+                found = self.proves_unbounded(set, y)?.then_some(Status::DualInfeasible);
+            }
+        }
+        self.remember(x, y);
+        Ok(self.suspicion.confirm(found))
+    }
+
+    /// Farkas's test: `[A; I]'y = 0`, with a negative support.
+    fn proves_infeasible(&mut self, set: &mut impl ConstraintSet, x: &[f64]) -> Result<bool, Halt> {
+        let (y, [residual, terms]) = (&mut self.multipliers, &mut self.columns);
+        for round in 0..CLEANING_ROUNDS {
+            let Some(mut support) = set.support(y)? else { break };
+            set.system().kkt.a().multiply_transposed(y, residual);
+            set.absorb(residual, &mut support);
+            let claim = Claim { proved: -support.value, terms: support.terms, length: norm_inf(y) };
+            if !(claim.proved > 0.0) {
+                break;
+            }
+            let mut defect = Defect::default();
+            for ((&residual, unit), &x) in residual.iter().zip(set.units().1).zip(x) {
+                defect.add(residual, 1.0 / unit, x);
+            }
+            let holds = set.withstands(&claim, &defect)
+                && defect.scaled * set.expected_size() <= SCALED_RESIDUAL * claim.proved;
+            if (round == 0 && !holds) || set.clean_multipliers(residual, terms, y) {
+                return Ok(holds);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The test of a ray: `Pd = 0`, `q'd < 0`, and nothing in the way of `[A; I]d`.
+    fn proves_unbounded<S: ConstraintSet>(&mut self, set: &mut S, y: &[f64]) -> Result<bool, Halt> {
+        let (d, [residual, row_terms], [pd, terms]) =
+            (&mut self.ray, &mut self.rows, &mut self.columns);
+        set.confine(d);
+        for round in 0..CLEANING_ROUNDS {
+            let System { kkt, q, curvatures, .. } = set.system();
+            let (descent, length, slope) = (-vector::dot(q, d), norm_inf(d), norm_inf(q));
+            if !(descent > 0.1 * ROUNDING * slope * length) {
+                break;
+            }
+            kkt.p().multiply(d, pd);
+            if !pd.iter().zip(curvatures).all(|(pd, size)| pd.abs() <= S::FLAT * size * length) {
+                break;
+            }
+            let slopes: f64 = q.iter().zip(&*d).map(|(q, d)| (q * d).abs()).sum();
+            kkt.a().multiply(d, residual);
+            if !set.obstruct(residual, descent)? {
+                break;
+            }
+            let mut defect = Defect::default();
+            for ((&residual, unit), &y) in residual.iter().zip(set.units().0).zip(y) {
+                defect.add(residual, unit * set.system().cost.factor, y);
+            }
+            // The multipliers that a solution would need are far above the cost, or else far above
+            // both the cost along the ray and the multipliers seen so far.
+            let ruled_out = defect.scaled * slope <= 0.1 * SCALED_RESIDUAL * descent
+                || (defect.scaled * slopes / length).max(defect.explained)
+                    <= SCALED_RESIDUAL * descent;
+            let holds = ruled_out
+                && set.withstands(&Claim { proved: descent, terms: slopes, length }, &defect);
+            if (round == 0 && !holds)
+                || (set.clean_ray(residual, row_terms, d)
+                    && clean(set.system().kkt.p(), pd, terms, d))
+            {
+                return Ok(holds);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn subtract(values: &[f64], weight: f64, others: &[f64], out: &mut [f64]) {
+    out.iter_mut().zip(values).zip(others).for_each(|((out, a), b)| *out = a - weight * b);
+}
