@@ -48,6 +48,20 @@ impl Part {
         Ok(diagonal)
     }
 
+    /// Writes its product with `x` to `out`. `rows` is work space.
+    pub fn apply(&self, x: &[f64], rows: &mut Vec<f64>, out: &mut [f64]) -> Result<()> {
+        match self {
+            Self::Symmetric(matrix) => matrix.multiply(x, out),
+            Self::Gram(operator, weights) => {
+                rows.resize(operator.rows(), 0.0);
+                operator.apply(x, rows)?;
+                weights.multiply(1.0, rows);
+                operator.adjoint(rows, out)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether nothing lies off the diagonal.
     pub fn is_diagonal(&self) -> bool {
         match self {

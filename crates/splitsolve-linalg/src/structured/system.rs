@@ -229,7 +229,7 @@ impl NormalSystem {
             out.copy_from_slice(x);
             shift.multiply(1.0, out);
             for (index, part) in &*coupled {
-                apply(part, x, rows, share)?;
+                part.apply(x, rows, share)?;
                 axpy(weights[*index], share, out);
             }
             Ok(())
@@ -269,17 +269,4 @@ impl NormalSystem {
         }
         Ok(())
     }
-}
-
-fn apply(part: &Part, x: &[f64], rows: &mut Vec<f64>, out: &mut [f64]) -> Result<()> {
-    match part {
-        Part::Symmetric(matrix) => matrix.multiply(x, out),
-        Part::Gram(operator, weights) => {
-            rows.resize(operator.rows(), 0.0);
-            operator.apply(x, rows)?;
-            weights.multiply(1.0, rows);
-            operator.adjoint(rows, out)?;
-        }
-    }
-    Ok(())
 }

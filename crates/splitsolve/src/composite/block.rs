@@ -5,8 +5,10 @@ use std::ops::Range;
 use splitsolve_core::State;
 use splitsolve_linalg::operators::{Operator, Selection};
 use splitsolve_linalg::structured::{Diagonal, Part};
-use splitsolve_linalg::vector::{axpy, norm2};
+use splitsolve_linalg::vector::{axpy, norm2, scale};
 
+use super::optimality::{self, certificate::Probe};
+use super::solver::TermState;
 use crate::Result;
 use crate::functions::{Properties, Step, Term, Workspace};
 
@@ -29,6 +31,8 @@ pub(super) struct Block {
     /// The penalty of a row is `rho` times its entry here.
     pub(super) metric: Diagonal,
     pub(super) rho: f64,
+    /// See [`optimality::unit`].
+    pub(super) unit: f64,
     steps: Diagonal,
     work: Workspace,
     argument: Vec<f64>,
@@ -38,8 +42,10 @@ pub(super) struct Block {
 impl Block {
     pub(super) fn new(index: usize, term: Term, shape: &[usize]) -> Result<Self> {
         let operator = term.operator.clone().map_or_else(|| Operator::identity(shape), Ok)?;
+        let mut work = Workspace::new(&term.argument_shape(shape));
         Ok(Self {
             index,
+            unit: optimality::unit(&term, &mut work)?,
             properties: term.function.properties(),
             embedding: None,
             selection: (!is_identity(&operator)).then(|| operator.selection()).flatten(),
@@ -47,7 +53,7 @@ impl Block {
             metric: Diagonal::Uniform(1.0),
             rho: 1.0,
             steps: Diagonal::Uniform(1.0),
-            work: Workspace::new(&term.argument_shape(shape)),
+            work,
             argument: Vec::new(),
             result: Vec::new(),
             operator,
@@ -141,7 +147,7 @@ impl Block {
     /// Prepares the prox of a block that is not embedded for these steps.
     pub(super) fn set_steps(&mut self, step: Step<'_>) {
         self.steps = step.to_diagonal();
-        splitsolve_linalg::vector::scale(self.term.strength(), self.steps.values_mut());
+        scale(self.term.strength(), self.steps.values_mut());
     }
 
     /// Writes the prox at `v` to `out`.
@@ -154,7 +160,10 @@ impl Block {
         let offset = term.offset.as_deref();
         let Some(embedding) = &self.embedding else {
             term.function.prox(argument, (&self.steps).into(), out, work)?;
-            offset.inspect(|offset| axpy(1.0, offset, out));
+            // A distant bound must not round the entries that it leaves alone.
+            for (i, (out, offset)) in out.iter_mut().zip(offset.unwrap_or_default()).enumerate() {
+                *out = if *out == argument[i] { v[i] } else { *out + offset };
+            }
             return Ok(());
         };
         result.resize(argument.len(), 0.0);
@@ -175,17 +184,6 @@ impl Block {
         Ok(self.term.strength() * self.term.function.value(argument, &mut self.work)?)
     }
 
-    /// The term's value at an argument of zero, if it is finite: the unit of a loss such as the
-    /// logistic, whose least value may be zero.
-    pub(super) fn unit(&mut self) -> Result<f64> {
-        if self.properties.set || !self.properties.entrywise {
-            return Ok(0.0);
-        }
-        let zeros = vec![0.0; self.work.shape().iter().product()];
-        let value = self.term.weight * self.term.function.value(&zeros, &mut self.work)?;
-        Ok(if value.is_finite() { value.abs() } else { 0.0 })
-    }
-
     /// The typical slope of the term at `x = 0`, taken as its weight unless it shows a steeper one.
     pub(super) fn slope(&self) -> f64 {
         let Some(offset) = self.term.offset.as_deref() else { return self.term.weight };
@@ -204,7 +202,7 @@ impl Block {
         let (origin, mut nearest) = (vec![0.0; self.rows.len()], vec![0.0; self.rows.len()]);
         self.set_rho(self.rho);
         self.prox(&origin, &mut nearest)?;
-        Ok(norm2(&nearest).max(self.term.offset.as_deref().map_or(0.0, norm2)))
+        Ok(norm2(&nearest))
     }
 
     fn load_argument(&mut self, point: &[f64]) {
@@ -256,14 +254,14 @@ impl Block {
     }
 
     /// The function's own argument where its rows hold `point`.
-    pub(super) fn term_argument(&mut self, point: &[f64]) -> Vec<f64> {
+    fn term_argument(&mut self, point: &[f64]) -> Vec<f64> {
         self.load_argument(point);
         std::mem::take(&mut self.argument)
     }
 
     /// A subgradient of the term with respect to the function's own argument, from the
     /// multiplier of its rows.
-    pub(super) fn term_multiplier(&mut self, y: Vec<f64>) -> Result<Vec<f64>> {
+    fn term_multiplier(&mut self, y: Vec<f64>) -> Result<Vec<f64>> {
         /// A prox step that is short beside any piece of a function, and long beside rounding.
         const SHORT_STEP: f64 = 1e-8;
         let Some(embedding) = self.embedding.clone() else { return Ok(y) };
@@ -275,6 +273,29 @@ impl Block {
         }
         embedding.entries().for_each(|(row, col, scale)| own[row] = y[col] / scale);
         Ok(own)
+    }
+
+    /// Its term's state where its rows hold `z` and `y`.
+    pub(super) fn term_state(&mut self, z: &[f64], y: Vec<f64>) -> Result<TermState> {
+        Ok(TermState { multiplier: self.term_multiplier(y)?, argument: self.term_argument(z) })
+    }
+
+    /// The penalty on each entry of the function's own argument, if its own were `rho`.
+    pub(super) fn term_penalty(&self, rho: f64) -> Diagonal {
+        let mut penalty = self.steps.clone().reciprocal();
+        scale(self.term.strength() * rho / self.rho, penalty.values_mut());
+        penalty
+    }
+
+    /// Its term at the prox of `Kx`, under the penalty `rho`.
+    pub(super) fn probe(&mut self, x: &[f64], rho: f64) -> Result<Probe<'_>> {
+        let (mut image, penalty) =
+            (vec![0.0; self.work.shape().iter().product()], self.term_penalty(rho));
+        self.term.argument(x, &mut image)?;
+        let mut probe =
+            Probe { term: &self.term, argument: Vec::new(), penalty, work: &mut self.work };
+        probe.argument = probe.prox(&image, 1.0)?;
+        Ok(probe)
     }
 
     /// The inverse of [`Block::term_multiplier`].

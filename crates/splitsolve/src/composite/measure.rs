@@ -1,205 +1,229 @@
-//! The stopping rule.
+//! Gathers what the [optimality test](super::optimality) needs of a split.
 //!
-//! The point measured is the one returned: `x` with the structure that the blocks impose, each
-//! block's `z`, and its multiplier `y`, which is an exact subgradient at `z`. So the duality gap is
-//! the sum of each block's `g(Kx) - g(z) - y'(Kx - z)`, plus a share for the dual residual.
+//! The point measured is the one returned: `x` with the structure that the blocks impose. Every
+//! check takes each term's norms. A point that passes on those is then examined row by row.
 
-use splitsolve_core::{Measures, Residual, State};
+use splitsolve_core::{Measures, Run, State, Veto};
+use splitsolve_linalg::Stop;
 use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::{axpy, dot, norm2};
 
-use super::block::Block;
-use super::size::{Size, gain, run_away_guard};
+use super::optimality::{
+    Drift, FLOOR, Optimality, ROUNDING, TermPoint, Totals, ratio, residual, resolution,
+};
+use super::scaling::{dual_norm, gain};
+use super::solver::TermState;
 use super::split::Split;
 use crate::Result;
 
-/// Where the terms of a residual cancel or vanish, it is judged against this share of the size
-/// that they would otherwise have.
-const CANCELLED: f64 = 1e-3;
-
-/// A multiplier of zero is reached when `z` moves by `tol` times this, relative to its size, and
-/// a `z` of zero when `y` does.
-const STANDSTILL: f64 = 1e-4;
-
-/// A penalty that has grown beyond its first value counts with this share, as it magnifies the
-/// rounding in `y`.
-const NOISE: f64 = 1e-2;
-
-/// Where the gap is only an estimate, or there are only sets, a residual this many times under
-/// the tolerance passes in its place.
-const MARGIN_WITHOUT_GAP: f64 = 100.0;
-
-/// An objective that the gap cannot tell from zero has no relative accuracy. Its margin is wider,
-/// because a large offset in the data looks the same until the residuals are this small.
-/// Under a tight tolerance it narrows to the first of these, which rounding still allows.
-const MARGINS_AT_ZERO: (f64, f64) = (1e4, 1e6);
-const SMALLEST_RESIDUAL: f64 = 1e-12;
-
-/// A residual this far below the tolerance is at the level of rounding, and so is its gap.
-const MARGIN_OF_ROUNDING: f64 = 1e7;
-
-/// An objective is zero beside its unit from this share on, as a logistic loss on separable data.
-const NEGLIGIBLE: f64 = 1e-4;
-
-/// The size of `x` excuses the miss of a set only up to this many times what the data suggests.
+/// The size of `x` excuses rounding only up to this many times what the data suggests, so that a
+/// run cannot pass by running away.
 const BEYOND_THE_DATA: f64 = 1e3;
 
-/// A point this many times further out than the data suggests may be sliding down a logarithm.
-const DISTANT: f64 = 1e6;
+/// Rounding must leave the multipliers this relative accuracy, or they are no subgradients.
+const FIRST_DIGITS: f64 = 1e-3;
 
-/// What the stopping rule knows of the data.
-#[derive(Default)]
-pub(super) struct Yardsticks {
-    /// The force that the data suggests, in equilibrated units.
-    pub(super) force: f64,
-    /// How far that force, or else the sets, would move `x`.
-    pub(super) step: f64,
-    /// Whether there are sets, and data away from zero. Otherwise `x = 0` is feasible.
-    pub(super) may_be_infeasible: bool,
-    /// The sum of the blocks' [units](Block::unit).
-    pub(super) unit: f64,
+/// A set's terms grow with the distance of the origin, and nothing says where its own lies. So a miss
+/// of over this many tolerances in the user's units is pursued, for as long again as the run took
+/// and the next constant's iterations more.
+const VISIBLE_MISS: f64 = 1e2;
+const PURSUIT: usize = 1000;
+
+/// The correction is computed if it adds at most this share to the work of the run, or if `x` has
+/// no more entries than the next constant, so that it costs a few iterations.
+const CORRECTION_SHARE: f64 = 0.1;
+const FEW_ENTRIES: usize = 64;
+
+/// What the last checks found.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Findings {
+    pub(super) error: f64,
+    /// The magnitude of the objective, and the size of the gradient's terms in equilibrated units.
+    pub(super) magnitude: f64,
+    pub(super) forces: f64,
+    /// After a point passed on norms alone: its error row by row over that one, and the iteration
+    /// until which that factor stands in for another examination.
+    pub(super) optimism: Option<(f64, usize)>,
+    /// The worst miss of a set in the user's units, unless it is rounding, and the first iteration
+    /// at which nothing else was amiss.
+    miss: f64,
+    passed_at: Option<usize>,
 }
 
-/// What the terms add up to.
+/// The terms' statistics by norms, in equilibrated units.
 #[derive(Default)]
-struct Sums {
-    objective: f64,
-    /// The sum of the magnitudes of the terms.
-    magnitude: f64,
-    /// The blocks' share of the gap.
-    slack: f64,
-    primal_squares: f64,
+struct Norms {
+    totals: Totals,
+    /// The share of the size of `x` that the data accounts for.
+    trusted: f64,
+    /// The norm of all misses in the user's units, and the worst term's relative one.
+    miss: f64,
     primal_error: f64,
-    /// The worst miss of a set, in [steps](Yardsticks::step).
-    violation: f64,
-    /// The size of the terms of the gradient, and what stands in for it if they all vanish.
-    forces: Size,
-    standstill: Size,
-    /// The error that rounding leaves in those terms.
+    /// The largest size of a term of the gradient, and the largest curvature along one entry.
+    forces: f64,
+    curvature: f64,
+    /// The error that rounding leaves in the multipliers, which are differences of points.
     rounding: f64,
 }
 
-impl Sums {
-    fn add_value(&mut self, value: f64) {
-        self.objective += value;
-        self.magnitude += value.abs();
-    }
-}
-
-/// A residual of this norm and this relative error.
-fn residual(value: f64, relative: f64, scale: f64) -> Residual {
-    Residual::new(value, if value > 0.0 && relative > 0.0 { value / relative } else { scale })
-}
-
 impl Split {
-    pub(super) fn measure_point(&mut self, state: &State) -> Result<Measures> {
+    pub(super) fn measure_point(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures> {
         self.impose_structure(state)?;
-        let mut sums = Sums::default();
-        let curvature = self.diagonal_curvature();
-        self.measure_quadratics(&mut sums, curvature.is_some())?;
-        for at in 0..self.all_blocks().count() {
-            self.measure_block(at, state, &mut sums)?;
+        let mut measures = self.measure_answer(state, run)?;
+        // Where `x` tends to zero, so may all that it is judged against. Zero itself can pass.
+        let step = self.adaptation.first_step(self.findings.forces, self.x.len());
+        if !measures.passes(self.tol) && self.columns.square(&self.x).sqrt() < self.tol * step {
+            let (kept, findings) =
+                (std::mem::replace(&mut self.structured, vec![0.0; self.x.len()]), self.findings);
+            match self.measure_answer(state, run)? {
+                at_zero if at_zero.passes(self.tol) => measures = at_zero,
+                _ => (self.structured, self.findings) = (kept, findings),
+            }
         }
-        let stationarity = Size::of_gradient(&self.columns, &self.total);
-        let x_size = self.columns.square(self.answer()).sqrt();
-        let force = self.yardsticks.force.max(sums.forces.scaled);
-        // Forces that have faded need only be small enough to do no work on the objective.
-        let work = NEGLIGIBLE * sums.magnitude.max(self.yardsticks.unit);
-        let faded = (work / x_size).min(CANCELLED * force);
-        if faded > sums.forces.scaled && work.is_finite() {
-            sums.standstill = sums.standstill.max(Size::spread(faded, &self.columns, |w| w));
+        if measures.passes(self.tol) && self.findings.miss > VISIBLE_MISS * self.tol {
+            let first = *self.findings.passed_at.get_or_insert(run.iterations);
+            measures.veto = (run.iterations < (2 * first + PURSUIT).min(run.settings.max_iter / 2))
+                .then_some(Veto::OutsideDomain);
         }
-        let dual_scale = sums.forces.max(sums.standstill);
-        let dual_error = stationarity.relative_to(dual_scale);
-        let primal = residual(sums.primal_squares.sqrt(), sums.primal_error, norm2(self.answer()));
-        let dual = residual(stationarity.plain, dual_error, dual_scale.plain);
-        let mut measures = Measures::new(sums.objective, primal, dual);
-        measures.imbalance = sums.primal_error / dual_error;
-        if self.yardsticks.force > 0.0 {
-            let rounding =
-                sums.rounding + f64::EPSILON * self.adaptation.stiffness(self.x.len()) * x_size;
-            measures.entrywise = run_away_guard(stationarity.scaled, rounding, force, self.tol);
-        }
-        if self.yardsticks.may_be_infeasible {
-            let of_sets = run_away_guard(sums.violation, 0.0, BEYOND_THE_DATA, self.tol);
-            measures.entrywise = measures.entrywise.max(of_sets);
-        }
-        if self.convex && sums.objective.is_finite() {
-            self.add_gap(&mut measures, &sums, stationarity, x_size, curvature.as_ref());
-        }
-        self.watch.note(measures.error(), sums.forces.scaled, dual_scale.scaled);
         Ok(measures)
     }
 
-    /// Adds the duality gap to the measures of the residuals.
-    fn add_gap(
-        &self,
-        measures: &mut Measures,
-        sums: &Sums,
-        stationarity: Size,
-        x_size: f64,
-        curvature: Option<&Diagonal>,
-    ) {
-        let dual_error = measures.dual.relative();
-        // With a diagonal Hessian the gap is exact. Otherwise this is its first order.
-        let drift = match curvature {
-            Some(curvature) => curvature.inverse_square(&self.total) / 2.0,
-            None => dot(self.answer(), &self.total).abs(),
-        };
-        // Forces that fade while the objective does not are a slope that never quite ends.
-        let fades = curvature.is_none() && sums.magnitude > drift + 10.0 * sums.slack;
-        let imbalance = match self.yardsticks.force {
-            // A residual above every force in the data is small only beside a run gone wild.
-            force if force > 0.0 && stationarity.scaled > force => f64::INFINITY,
-            // So far out, a slope that is nothing beside the other forces still moves the objective.
-            _ if fades
-                && x_size > DISTANT * self.yardsticks.step
-                && drift > CANCELLED * sums.magnitude =>
-            {
-                f64::INFINITY
+    fn measure_answer(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures> {
+        let (tol, mut optimality) = (self.tol, self.by_norms(state)?);
+        let mut measures = optimality.measures(tol);
+        let (error, imbalance) = (measures.error(), measures.imbalance);
+        let is_settled = measures.gap_is_bound
+            && measures.gap.is_some_and(|gap| gap.value <= tol * optimality.totals.magnitude);
+        // On a grid all rows and columns are alike, so norms hide nothing.
+        if self.convex && !self.on_grid {
+            let (factor, until) = self.findings.optimism.unwrap_or((1.0, 0));
+            let is_due = factor * error <= tol || self.iterations >= until || !self.stepped;
+            if !measures.passes(tol) || !is_due {
+                measures.entrywise = measures.entrywise.max(factor * error);
+            } else if !is_settled {
+                let (newton, work) =
+                    (self.system.cost().newton, self.iterations as f64 * self.work);
+                let corrects = newton <= CORRECTION_SHARE * work
+                    || self.x.len() <= FEW_ENTRIES
+                    || !self.stepped && newton.is_finite();
+                let (mut points, sizes) = (self.term_points(state)?, self.sizes());
+                let stop: Stop<'_> = &mut || run.wants_to_stop();
+                optimality.examine(&mut points, &sizes, tol, corrects.then_some(stop))?;
+                measures = Measures { imbalance, ..optimality.measures(tol) };
+                let optimism = (ratio(measures.error(), error), self.iterations * 5 / 4);
+                self.findings.optimism = (!measures.passes(tol)).then_some(optimism);
             }
-            _ if fades => stationarity.relative_to(sums.forces),
-            _ => dual_error,
-        };
-        let of_slack = self.gap_error(sums, sums.slack, sums.primal_error, false);
-        let of_drift = self.gap_error(sums, drift, imbalance, curvature.is_none());
-        measures.gap = Some(residual(sums.slack + drift, of_slack + of_drift, sums.magnitude));
-        measures.imbalance = sums.primal_error.max(of_slack) / dual_error.max(of_drift);
+        }
+        (self.findings.error, self.findings.magnitude) =
+            (measures.error(), optimality.totals.magnitude);
+        Ok(measures)
     }
 
-    /// The relative error that a share of the gap stands for. `error` is that of the residual
-    /// behind it.
-    fn gap_error(&self, sums: &Sums, gap: f64, error: f64, is_estimate: bool) -> f64 {
-        let margin = match sums.magnitude {
-            magnitude if is_estimate || magnitude == 0.0 => MARGIN_WITHOUT_GAP,
-            magnitude if magnitude <= 10.0 * gap => {
-                (self.tol / SMALLEST_RESIDUAL).clamp(MARGINS_AT_ZERO.0, MARGINS_AT_ZERO.1)
-            }
-            _ => MARGIN_OF_ROUNDING,
-        };
-        let magnitude = sums.magnitude.max(NEGLIGIBLE * self.yardsticks.unit);
-        Residual::new(gap, magnitude).relative().min(margin * error)
+    /// The state of each block's term, with the penalty of its prox or else its first one, if that
+    /// is larger. A penalty that has collapsed would excuse any error as rounding.
+    pub(super) fn term_states(&mut self, state: &State) -> Result<Vec<(TermState, Diagonal)>> {
+        let mut states = Vec::new();
+        for (at, block) in self.blocks.iter_mut().enumerate() {
+            let mut y = vec![0.0; block.rows.len()];
+            block.multiplier(state, &mut y);
+            let penalty = block.term_penalty(block.rho.max(self.adaptation.first_rho(at)));
+            states.push((block.term_state(&state.b[block.rows.clone()], y)?, penalty));
+        }
+        if let Some(own) = &mut self.own {
+            states
+                .push((own.block.term_state(&self.x, own.y.clone())?, own.block.term_penalty(1.0)));
+        }
+        Ok(states)
     }
 
-    /// Leaves their gradient in `total`.
-    fn measure_quadratics(&mut self, sums: &mut Sums, gap_is_exact: bool) -> Result<()> {
+    /// Every term at the point last measured: the blocks', and then the quadratic ones.
+    pub(super) fn term_points(&mut self, state: &State) -> Result<Vec<TermPoint>> {
+        let mut states = self.term_states(state)?.into_iter();
+        let point = |term: &crate::functions::Term| {
+            let mut image = vec![0.0; term.argument_shape(&self.shape).iter().product()];
+            term.argument(self.answer(), &mut image)?;
+            let state = states.next().unwrap_or((TermState::default(), Diagonal::Uniform(1.0)));
+            TermPoint::new(term, &self.shape, image, state)
+        };
+        self.terms().map(point).collect()
+    }
+
+    pub(super) fn trusted_share(&self) -> f64 {
+        match self.diagonal_curvature() {
+            Some(_) => 1.0,
+            None => {
+                let size = self.columns.square(self.answer()).sqrt();
+                (BEYOND_THE_DATA * self.adaptation.length / size).min(1.0)
+            }
+        }
+    }
+
+    /// The size of each entry of the user's `x`, as far as it is trusted.
+    pub(super) fn sizes(&self) -> Vec<f64> {
+        let (trusted, entries) = (self.trusted_share(), self.answer().iter().enumerate());
+        entries
+            .map(|(j, x)| trusted * x.abs() + self.origin.get(j).map_or(0.0, |o| o.abs()))
+            .collect()
+    }
+
+    /// Leaves the dual residual in `total`.
+    fn by_norms(&mut self, state: &State) -> Result<Optimality> {
+        let mut norms = Norms { trusted: self.trusted_share(), ..Norms::default() };
+        let curvature = self.diagonal_curvature();
+        self.findings.miss = 0.0;
+        self.measure_quadratics(&mut norms)?;
+        for at in 0..self.all_blocks().count() {
+            self.measure_block(at, state, &mut norms)?;
+        }
+        // A level in the data makes the pull large, and only a bound on the gap sees through it.
+        let share = if curvature.is_some() { 1.0 } else { ROUNDING / self.tol };
+        let floor = norms.curvature.sqrt() * (FLOOR * norms.totals.scale(self.tol)).sqrt();
+        let scale = norms.forces.max(floor).max(share * dual_norm(&self.columns, &self.pull));
+        self.findings.forces = norms.forces;
+        let dual_error = ratio(dual_norm(&self.columns, &self.total), scale);
+        Ok(Optimality {
+            totals: norms.totals,
+            drift: Drift::new(&self.total, self.answer(), curvature.as_ref()),
+            primal: residual(norms.miss, norms.primal_error),
+            dual: residual(dual_norm(&Diagonal::Uniform(1.0), &self.total), dual_error),
+            entrywise: self.tol * ratio(norms.rounding, FIRST_DIGITS * scale),
+        })
+    }
+
+    fn measure_quadratics(&mut self, norms: &mut Norms) -> Result<()> {
         let x = if self.structured.is_empty() { &self.x } else { &self.structured };
         self.total.fill(0.0);
         for quadratic in &self.quadratics {
-            sums.add_value(quadratic.evaluate(x, &mut self.rows, &mut self.share)?);
-            sums.forces = sums.forces.max(Size::of_gradient(&self.columns, &self.share));
+            let value = quadratic.evaluate(x, &mut self.rows, &mut self.share)?;
             axpy(1.0, &self.share, &mut self.total);
+            let known = quadratic.term.function.properties();
+            let mut totals = Totals::of_term(known, value, value, 0.0);
+            if let Some(part) = quadratic.place {
+                let (diagonal, root) =
+                    (&self.system.part_diagonals()[part], quadratic.term.weight.sqrt());
+                let gain = root * gain(diagonal, &self.columns, x.len(), quadratic.rows());
+                let length = norms.trusted * diagonal.square(x).sqrt()
+                    + diagonal.square(&self.origin).sqrt();
+                let y_size = (2.0 * value.abs()).sqrt();
+                totals.sensitivity = y_size * root * length;
+                norms.forces = norms.forces.max(gain * y_size);
+                norms.curvature = norms.curvature.max(gain * gain);
+            }
+            if known.nonnegative {
+                totals.add_distance_from_zero(ratio(value, totals.sensitivity), self.tol);
+            } else {
+                let work: f64 = self.share.iter().zip(x).map(|(slope, x)| (slope * x).abs()).sum();
+                totals.sensitivity += norms.trusted * work;
+                norms.forces = norms.forces.max(dual_norm(&self.columns, &self.share));
+            }
+            norms.totals += totals;
         }
-        // A large offset in the data makes the pull large, and only an exact gap sees through it.
-        let pull = Size::of_gradient(&self.columns, &self.pull);
-        sums.forces = sums.forces.max(pull.times(if gap_is_exact { 1.0 } else { CANCELLED }));
         Ok(())
     }
 
-    /// Adds `K'y` to `total`, and the block's shares to `sums`.
-    fn measure_block(&mut self, at: usize, state: &State, sums: &mut Sums) -> Result<()> {
+    /// Adds `K'y` to `total`, and the block's share to `norms`.
+    fn measure_block(&mut self, at: usize, state: &State, norms: &mut Norms) -> Result<()> {
         let x = if self.structured.is_empty() { &self.x } else { &self.structured };
-        let alone = self.blocks.is_empty();
         let (block, z, diagonal, first_rho) = match (self.blocks.get_mut(at), &mut self.own) {
             (Some(block), _) => {
                 block.multiplier(state, &mut self.rows[..block.rows.len()]);
@@ -208,83 +232,70 @@ impl Split {
             }
             (None, Some(own)) => {
                 self.rows[..own.y.len()].copy_from_slice(&own.y);
-                (&mut own.block, &self.x[..], self.system.diagonal(), alone.then_some(1.0))
+                (&mut own.block, &self.x[..], self.system.diagonal(), None)
             }
             (None, None) => return Ok(()),
         };
-        let rows = &mut self.rows[..z.len()];
+        let (rows, known) = (&mut self.rows[..z.len()], block.properties);
         block.operator.adjoint(rows, &mut self.share)?;
         axpy(1.0, &self.share, &mut self.total);
-        let (y_size, pairing) =
-            (block.metric.inverse_square(rows).sqrt(), dot(&self.share, x) - dot(rows, z));
+        let (y_size, work) = (dual_norm(&block.metric, rows), dot(rows, z));
+        let pairing = dot(&self.share, x) - work;
 
         block.operator.apply(x, rows)?;
-        let (value, slack) = value_and_slack(block, rows, z, pairing)?;
-        sums.add_value(value);
-        sums.slack += slack.unwrap_or(pairing.abs());
-
-        let z_size = Size::of_rows(&block.metric, z);
-        let mut sizes = Size::of_rows(&block.metric, rows).max(z_size);
-        // At `x = 0` an idle set has no size of its own, so it takes that of a step of the run. So
-        // does a finite term, whose residual the gap weighs.
-        let row_gain = gain(diagonal, &self.columns, x.len(), x.len());
-        // Multipliers that have run away must not excuse a residual that the gap does not weigh.
-        let farthest =
-            if slack.is_some() { f64::INFINITY } else { row_gain * self.yardsticks.step };
-        let step = self.adaptation.first_step(self.watch.dual_scale, x.len());
-        let stride = (STANDSTILL * row_gain * step).min(farthest);
-        if sizes.scaled < stride
-            && (slack.is_some() || block.properties.set && block.value(rows)? == 0.0)
-        {
-            sizes = sizes.max(Size::spread(stride, &block.metric, f64::recip));
-        }
+        let at_z = if known.set { 0.0 } else { block.value(z)? };
+        let at_image = match known.set && !known.entrywise {
+            _ if rows == z => at_z,
+            true => f64::INFINITY,
+            false => block.value(rows)?,
+        };
+        let mut totals = Totals::of_term(known, at_image, at_z, pairing);
         axpy(-1.0, z, rows);
-        let mut miss = Size::of_rows(&block.metric, rows);
-        if self.stepped && !self.structured.is_empty() && at < self.adaptation.len() {
+        let mut plain_miss = norm2(rows);
+        let own_miss = match block.metric {
+            Diagonal::Uniform(metric) => metric.sqrt() * plain_miss,
+            _ => block.metric.square(rows).sqrt(),
+        };
+        let mut miss = own_miss;
+        if self.stepped && !self.structured.is_empty() && first_rho.is_some() {
             rows.copy_from_slice(&state.a[block.rows.clone()]);
             axpy(-1.0, z, rows);
-            miss = miss.max(Size::of_rows(&block.metric, rows));
+            miss = miss.max(block.metric.square(rows).sqrt());
+            plain_miss = plain_miss.max(norm2(rows));
         }
-        // The gap already weighs a finite term's residual by its effect on the objective.
-        let uncancelled = diagonal.square(x).sqrt() * if slack.is_some() { 1.0 } else { CANCELLED };
-        let pushed = STANDSTILL * y_size / block.rho.max(first_rho.unwrap_or(0.0));
-        let floor = uncancelled.max(pushed.min(farthest));
-        let scale = sizes.max(Size::spread(floor, &block.metric, f64::recip));
-        sums.violation = sums.violation.max(miss.scaled / farthest);
-        sums.primal_squares += miss.plain * miss.plain;
-        sums.primal_error = sums.primal_error.max(miss.relative_to(scale));
 
-        let slow_rho = first_rho.map_or(0.0, |first| block.rho.min(first).max(NOISE * block.rho));
+        let rho = block.rho.max(first_rho.unwrap_or(0.0));
+        let (length, level) = (diagonal.square(x).sqrt(), diagonal.square(&self.origin).sqrt());
+        let rounded = norms.trusted * length + level;
+        totals.sensitivity = if known.set { 0.0 } else { y_size * rounded };
+        if totals.objective.is_nan() {
+            totals.magnitude = work.abs() + rho * (FLOOR * length).powi(2);
+        }
+        if known.logarithmic {
+            totals.logarithms = block.term.weight.recip();
+        }
+        if known.nonnegative && (known.set || totals.objective != 0.0) {
+            let distance = ratio(own_miss, rounded).max(ratio(at_z, totals.sensitivity));
+            let distance = if block.unit > 0.0 {
+                distance.min(totals.objective / block.unit)
+            } else {
+                distance
+            };
+            totals.add_distance_from_zero(distance, self.tol);
+        }
+        norms.totals += totals;
+
+        let floor = FLOOR * (y_size / rho).max((self.findings.magnitude / rho).sqrt());
+        norms.primal_error = norms.primal_error.max(ratio(miss, (length + level).max(floor)));
+        norms.miss = norms.miss.hypot(plain_miss);
+        if totals.outside > 0.0 && own_miss > resolution(self.tol) * rounded {
+            self.findings.miss = self.findings.miss.max(plain_miss);
+        }
         let gain = gain(diagonal, &self.columns, x.len(), z.len());
-        let force = |y_size: f64| Size::spread(gain * y_size, &self.columns, |w| w);
-        sums.forces =
-            sums.forces.max(Size::of_gradient(&self.columns, &self.share)).max(force(y_size));
-        sums.standstill = sums.standstill.max(force(STANDSTILL * slow_rho * scale.scaled));
-        sums.rounding += f64::EPSILON * gain * block.rho * z_size.scaled;
+        norms.forces = norms.forces.max(dual_norm(&self.columns, &self.share)).max(gain * y_size);
+        norms.rounding += f64::EPSILON * gain * block.rho * length;
+        norms.curvature =
+            norms.curvature.max(gain * gain * block.rho.min(first_rho.unwrap_or(0.0)));
         Ok(())
     }
-}
-
-/// The block's value, and its share of the gap if it is convex and finite at `image`. Otherwise
-/// the value is that at `z`, from which `image` differs by the tolerance.
-fn value_and_slack(
-    block: &mut Block,
-    image: &[f64],
-    z: &[f64],
-    pairing: f64,
-) -> Result<(f64, Option<f64>)> {
-    if block.properties.set {
-        return Ok((0.0, None));
-    }
-    let at_z = block.value(z)?;
-    let at_image = if image == z { at_z } else { block.value(image)? };
-    Ok(match (at_z.is_finite(), at_image.is_finite()) {
-        (true, true) if block.properties.convex => {
-            (at_image, Some((at_image - at_z - pairing).max(0.0)))
-        }
-        // A count of nonzeros would jump; a continuous function hardly moves.
-        (true, true) if (at_image - at_z).abs() <= CANCELLED * at_z.abs() => (at_image, None),
-        (false, true) => (at_image, None),
-        _ => (at_z, None),
-    })
 }

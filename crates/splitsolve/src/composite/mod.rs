@@ -17,8 +17,8 @@
 //!
 //! - `plan` sorts the terms into `quadratic` ones and `block`s, and `scaling` weighs their rows;
 //! - `split` holds them, and the driver runs its `steps`, with `measure`, `penalty` and `certify`
-//!   as hooks; `structure` gives the point its exact zeros, and `size` weighs the residuals;
-//! - `solver` runs it, and hands a slow problem to `polish`;
+//!   as hooks; `structure` gives the point its exact zeros, and `optimality` judges it;
+//! - `solver` runs it, and hands a slow problem to `restate` and `polish`;
 //! - `sequence` and `regression` recognise sums that have a faster way;
 //! - `minimize`, `general`, `textbook`, `stepper` and `proximal` are the ways in.
 
@@ -28,12 +28,14 @@ mod derived;
 mod general;
 mod measure;
 mod minimize;
+pub(crate) mod optimality;
 mod penalty;
 mod plan;
 mod polish;
 mod proximal;
 mod quadratic;
 mod regression;
+mod restate;
 pub(crate) mod scaling;
 mod sequence;
 pub(crate) mod size;

@@ -7,7 +7,7 @@ use splitsolve_core::{Measures, State};
 use splitsolve_linalg::structured::Diagonal;
 
 use super::block::Block;
-use super::size::{Size, gain};
+use super::scaling::{dual_norm, gain};
 use super::split::Split;
 use crate::Result;
 
@@ -66,7 +66,11 @@ struct Travel {
 pub(super) struct Adaptation {
     blocks: Vec<Travel>,
     /// The quadratic terms' share of the system's trace.
-    pub(super) quadratic_trace: f64,
+    quadratic_trace: f64,
+    /// The size of the gradient's terms, and that of `x`, which the data suggests. Both are in
+    /// equilibrated units.
+    pub(super) force: f64,
+    pub(super) length: f64,
     last_error: f64,
 }
 
@@ -79,16 +83,6 @@ impl Adaptation {
     pub(super) fn first_step(&self, force: f64, size: usize) -> f64 {
         let of_blocks: f64 = self.blocks.iter().map(|travel| travel.first_rho * travel.trace).sum();
         force * size as f64 / (of_blocks + self.quadratic_trace)
-    }
-
-    /// The typical curvature of the quadratic terms along one of this many entries.
-    pub(super) fn stiffness(&self, size: usize) -> f64 {
-        self.quadratic_trace / size as f64
-    }
-
-    /// The number of blocks that it follows: those of the z-step.
-    pub(super) fn len(&self) -> usize {
-        self.blocks.len()
     }
 
     /// Forgets the last point, after a jump to another.
@@ -133,7 +127,7 @@ impl Split {
         let quadratic_trace: f64 = self.quadratic_parts().map(|(w, part)| w * trace(part)).sum();
         let traces: Vec<f64> = (0..self.blocks.len()).map(trace).collect();
         let mut level = quadratic_trace * if self.denoises() { DENOISING_START } else { 1.0 };
-        self.yardsticks.force = self.force(&traces, Block::slope);
+        let force = self.force(&traces, Block::slope);
         let or_one = |value: f64| if value > 0.0 { value } else { (size as f64).sqrt() };
         let length = self.length(&traces)?;
         if !(level > 0.0) {
@@ -142,16 +136,13 @@ impl Split {
             level = size as f64 * or_one(force) / or_one(length);
         }
         level *= if self.convex { 1.0 } else { NONCONVEX_START };
-        self.adaptation = Adaptation { quadratic_trace, ..Adaptation::default() };
+        self.adaptation = Adaptation { quadratic_trace, force, ..Adaptation::default() };
         for (block, trace) in self.blocks.iter_mut().zip(traces) {
             let rho = Some(level / trace).filter(|rho| rho.is_normal());
             block.rho = given.or(rho).unwrap_or(1.0);
             self.adaptation.blocks.push(Travel { first_rho: block.rho, trace, sample: Vec::new() });
         }
-        self.yardsticks.step =
-            self.adaptation.first_step(or_one(self.yardsticks.force), size).max(length);
-        self.yardsticks.may_be_infeasible =
-            length > 0.0 && self.all_blocks().any(|block| block.properties.set);
+        self.adaptation.length = self.adaptation.first_step(or_one(force), size).max(length);
         Ok(())
     }
 
@@ -180,7 +171,7 @@ impl Split {
     fn force(&self, traces: &[f64], slope: fn(&Block) -> f64) -> f64 {
         let blocks = self.all_blocks().zip(self.all_traces(traces));
         let finite = blocks.filter(|(block, _)| !block.properties.set);
-        let pull = Size::of_gradient(&self.columns, &self.pull).scaled;
+        let pull = dual_norm(&self.columns, &self.pull);
         finite.map(|(block, trace)| slope(block) * trace.sqrt()).fold(pull, f64::max)
     }
 

@@ -5,7 +5,7 @@ use splitsolve_linalg::operators::{Operator, grid_size};
 use splitsolve_linalg::structured::Diagonal;
 
 use super::block::Block;
-use super::solver::Solver;
+use super::solver::{Solver, TermState};
 use crate::evidence::Evidence;
 use crate::functions::{Objective, Step, Term, squared_l2};
 use crate::{Error, Result, validate};
@@ -41,6 +41,7 @@ pub struct Proximal {
     settings: Settings,
     profile: Profile,
     signed: Vec<f64>,
+    status: Option<Status>,
 }
 
 /// A solver for the objective plus the anchor `|Kx - v|² / (2 step)`.
@@ -84,7 +85,7 @@ impl Proximal {
         let settings =
             Settings { tol: TOLERANCE, max_iter: MOST_ITERATIONS, ..Settings::default() };
         let (kept, profile, signed) = Default::default();
-        Ok(Self { objective, operator, lone, kept, settings, profile, signed })
+        Ok(Self { objective, operator, lone, kept, settings, profile, signed, status: None })
     }
 
     /// The same, giving up with its best point when `settings` are interrupted or out of time.
@@ -101,6 +102,11 @@ impl Proximal {
     /// Sets the relative accuracy of the next calls that have no closed form.
     pub fn set_tolerance(&mut self, tol: f64) {
         self.settings.tol = tol;
+    }
+
+    /// Limits the iterations of those calls, after which they return the best point that they have.
+    pub fn set_max_iter(&mut self, max_iter: usize) {
+        self.settings.max_iter = max_iter.max(1);
     }
 
     /// Writes the prox at `v` to `x`.
@@ -138,6 +144,40 @@ impl Proximal {
         self.objective.terms().iter().filter(finite).map(value).sum()
     }
 
+    /// How the last solve ended. It is `None` while every prox had a closed form.
+    pub fn status(&self) -> Option<Status> {
+        self.status
+    }
+
+    /// For each term an argument, an exact subgradient there and the penalty of the prox that gave
+    /// them, after [`Proximal::apply`] took `v` to `x`. A quadratic term may leave its state empty.
+    #[allow(dead_code)]
+    pub(crate) fn term_states(
+        &mut self,
+        v: &[f64],
+        step: Step<'_>,
+        x: &[f64],
+    ) -> Result<Vec<(TermState, Diagonal)>> {
+        let mut states =
+            vec![(TermState::default(), Diagonal::Uniform(1.0)); self.objective.terms().len() + 1];
+        let takes_step =
+            |block: &&mut Block| block.properties.entry_steps || matches!(step, Step::Uniform(_));
+        if let Some(block) = self.lone.as_mut().filter(takes_step) {
+            let y = (0..x.len()).map(|i| (self.operator.factor() * v[i] - x[i]) / step.at(i));
+            states[0] = (block.term_state(x, y.collect())?, step.to_diagonal().reciprocal());
+        } else if let Some(Kept { solver: Solver { split, driver, .. }, .. }) =
+            self.kept.as_deref_mut()
+        {
+            let of_blocks = split.term_states(driver.state())?;
+            split
+                .all_blocks()
+                .zip(of_blocks)
+                .for_each(|(block, state)| states[block.index] = state);
+        }
+        states.pop();
+        Ok(states)
+    }
+
     /// How it is computed, in words.
     pub fn method(&self) -> String {
         match self.kept.as_ref().map(|kept| &kept.solver.split) {
@@ -173,7 +213,7 @@ impl Proximal {
             Ok(Status::Solved)
         });
         self.profile = run.profile;
-        match outcome.or_else(splitsolve_core::Halt::into_status)? {
+        match *self.status.insert(outcome.or_else(splitsolve_core::Halt::into_status)?) {
             Status::PrimalInfeasible => Err(self.no_prox("no point satisfies its constraints")),
             Status::DualInfeasible => Err(self.no_prox("it is unbounded below")),
             _ => Ok(()),

@@ -13,6 +13,8 @@ pub(super) struct Quadratic {
     pub(super) index: usize,
     pub(super) term: Term,
     pub(super) form: QuadraticForm,
+    /// The place of its [part](Quadratic::part) in the x-step's system.
+    pub(super) place: Option<usize>,
     operator: Operator,
 }
 
@@ -24,7 +26,7 @@ impl Quadratic {
         let form = term.function.quadratic().filter(|form| {
             form.hessian.is_none() || (plain && form.curvature.scalar() == Some(0.0))
         });
-        Ok(form.map(|form| Self { index, term: term.clone(), form, operator }))
+        Ok(form.map(|form| Self { index, term: term.clone(), form, place: None, operator }))
     }
 
     /// Its second derivative, without the term's weight. A linear term has none.

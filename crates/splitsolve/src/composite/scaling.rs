@@ -6,6 +6,8 @@
 
 use splitsolve_linalg::structured::{Diagonal, Part};
 
+use splitsolve_linalg::vector::{norm_inf, norm2};
+
 use super::block::Block;
 use super::plan::Plan;
 use super::quadratic::Quadratic;
@@ -17,6 +19,42 @@ const EVEN_ENOUGH: f64 = 10.0;
 
 /// Passes over the columns and then the rows. More change nothing that ADMM notices.
 const PASSES: usize = 2;
+
+/// The rows of a smooth loss keep its penalty unless their squared norm is this many times the usual.
+const OUTLYING: f64 = 1e2;
+
+/// A vector beyond this norm is shrunk before its squares are summed, which could overflow.
+const LARGE: f64 = 1e120;
+
+/// Sets the metric of each block for these squared units of the variables.
+pub(super) fn fit_rows(plan: &mut Plan, columns: &Diagonal) -> Result<()> {
+    for block in plan.blocks.iter_mut().filter(|block| block.properties.entry_steps) {
+        block.metric = row_weights(block, columns)?;
+        if !is_scalable(block) {
+            block.metric.values_mut().iter_mut().for_each(|w| *w = (OUTLYING * *w).min(1.0));
+        }
+    }
+    Ok(())
+}
+
+/// `sqrt(x' D⁻¹ x)`.
+pub(super) fn dual_norm(weights: &Diagonal, x: &[f64]) -> f64 {
+    let plain = norm2(x);
+    if plain > LARGE && norm_inf(x).is_finite() {
+        return LARGE * dual_norm(weights, &x.iter().map(|x| x / LARGE).collect::<Vec<_>>());
+    }
+    match weights {
+        Diagonal::Uniform(weight) => plain / weight.sqrt(),
+        Diagonal::PerEntry(_) => weights.inverse_square(x).sqrt(),
+    }
+}
+
+/// The typical gain of `K'`, in equilibrated units, where `diagonal` is that of `K' R K`.
+pub(super) fn gain(diagonal: &Diagonal, columns: &Diagonal, size: usize, rows: usize) -> f64 {
+    let len = diagonal.values().len().max(columns.values().len());
+    let mean = (0..len).map(|j| diagonal.at(j) / columns.at(j)).sum::<f64>() / len as f64;
+    (mean * size as f64 / rows as f64).sqrt()
+}
 
 /// Sets the metric of each block, unless `apply` is false, and returns the squared unit of each
 /// variable.

@@ -1,9 +1,12 @@
 //! Runs the driver on a split, from a start to an answer.
 
-use splitsolve_core::{Driver, Goal, Halt, Handover, Measures, Run, Status};
-use splitsolve_linalg::vector::{axpy, norm_inf, scale};
+use splitsolve_core::{
+    Driver, Goal, Halt, Measures, Method, Run, Splitting, State, Status, solve_staged,
+};
+use splitsolve_linalg::vector::{axpy, scale};
 
-use super::polish::handover;
+use super::polish::Polish;
+use super::restate::{Restatement, Reviews};
 use super::split::{OwnBlock, Split};
 use super::{regression, sequence};
 use crate::evidence::Evidence;
@@ -13,15 +16,20 @@ use crate::{Guarantee, Result, Solution};
 pub(super) struct Solver {
     pub(super) split: Split,
     pub(super) driver: Driver,
-    /// Whether the best point, or the proof, is the polish's.
-    pub(super) polished: bool,
+    objective: Objective,
+}
+
+/// What the solver must do before the driver goes on.
+pub(super) enum Pause {
+    SetsAlone,
+    Restate(Restatement),
 }
 
 /// One term at the answer, in the space of its function's argument.
 #[derive(Clone, Default)]
 pub(crate) struct TermState {
     /// The argument, with the structure that the prox gave it. A quadratic term leaves it empty.
-    pub(super) argument: Vec<f64>,
+    pub(crate) argument: Vec<f64>,
     /// A subgradient there, or the term's part of a proof of infeasibility.
     pub(crate) multiplier: Vec<f64>,
 }
@@ -59,8 +67,9 @@ pub(crate) fn solve(
     solution.x = vec![0.0; shape.iter().product()];
     let started =
         Solver::new(objective, shape, run, &mut solution.evidence).and_then(|mut solver| {
-            solver.split.visible = visible;
-            start.map_or(Ok(()), |start| solver.start_from(start))?;
+            let Solver { split, driver, .. } = &mut solver;
+            (split.visible, split.reviews) = (visible, Reviews::of(run));
+            start.map_or(Ok(()), |start| split.start_from(start, driver))?;
             Ok(solver)
         });
     let mut solver = match started {
@@ -71,9 +80,9 @@ pub(crate) fn solve(
         }
     };
     let status = solver.run(run, Goal::of(run))?;
-    solution.splitting = solver.describe(run);
-    if is_exact {
-        solution.splitting += " It started from the answer of a direct method for sequences.";
+    solution.splitting = solver.describe();
+    if is_exact && run.iterations == 1 {
+        run.method = Method::Direct;
     }
     let measures = *solver.driver.best();
     let terms = solver.unpack(status, objective.terms().len(), &mut solution)?;
@@ -119,70 +128,71 @@ impl Solver {
         run: &mut Run<'_>,
         evidence: &mut Evidence,
     ) -> std::result::Result<Self, Halt> {
-        let split = Split::new(objective, shape, run, evidence)?;
-        Ok(Self { driver: Driver::new(split.row_count(), split.penalty()), split, polished: false })
-    }
-
-    /// Moves the run to `start`. Each block takes one prox from there, which leaves a solution
-    /// where it is and gives a point near one its structure.
-    pub(super) fn start_from(&mut self, Start { x, multipliers }: Start) -> Result<()> {
-        let split = &mut self.split;
-        split.x = x;
-        let known = |index: usize| multipliers.get(index).and_then(Option::as_deref);
-        let rows = split.row_count();
-        let (mut b, mut y) = (vec![0.0; rows], vec![0.0; rows]);
-        for block in &mut split.blocks {
-            let (b, y) = (&mut b[block.rows.clone()], &mut y[block.rows.clone()]);
-            block.operator.apply(&split.x, b)?;
-            if let Some(multiplier) = known(block.index) {
-                block.row_multiplier(multiplier, y);
-                block.set_rho(block.rho);
-                settle(block, b, y)?;
-            }
-        }
-        if let Some(OwnBlock { block, y }) = &mut split.own
-            && let Some(multiplier) = known(block.index).filter(|_| split.iterations > 0)
-        {
-            block.row_multiplier(multiplier, y);
-            settle(block, &mut split.x, y)?;
-        }
-        split.stepped = false;
-        split.adaptation.forget();
-        self.driver.restart(|old_b, old_y| {
-            old_b.copy_from_slice(&b);
-            old_y.copy_from_slice(&y);
-        });
-        Ok(())
+        let split = Split::new(objective, shape, None, run, evidence)?;
+        let driver = Driver::new(split.row_count(), split.penalty());
+        Ok(Self { split, driver, objective: objective.clone() })
     }
 
     /// Iterates to the goal, and polishes where that is cheaper.
     pub(super) fn run(&mut self, run: &mut Run<'_>, goal: Goal) -> Result<Status> {
-        let mut handover = handover(&self.split).filter(|_| run.settings.polishes());
-        let (first, mut may_try_sets) = (run.iterations, run.settings.polishes());
-        (self.polished, self.split.tol) = (false, goal.tol);
+        (self.split.tol, self.split.findings) = (goal.tol, Default::default());
         loop {
-            let ended = self.driver.advance(&mut self.split, run, goal)?;
-            let (iterations, error) = ((run.iterations - first) as f64, self.driver.best().error());
-            // The polish needs nothing of iterates that have overflowed.
-            let is_due = |handover: &mut Handover| match ended {
-                None => handover.is_due(iterations, error, goal.tol),
-                Some(status) => status == Status::NumericalFailure,
-            };
-            let polished = match handover.take_if(is_due) {
-                Some(_) => run.timed(|p| &mut p.polish, |run| self.polish(run, goal))?,
-                None if may_try_sets && ended.is_none() && self.split.is_strained() => {
-                    may_try_sets = false;
-                    run.timed(|p| &mut p.polish, |run| self.try_sets_alone(run))?
+            let Self { split, driver, .. } = self;
+            let status = solve_staged(driver, split, &mut Polish::default(), run, goal)?;
+            let resumed = match split.pause.take() {
+                None => return Ok(status),
+                Some(Pause::SetsAlone) => {
+                    run.timed(|p| &mut p.polish, |run| split.try_sets_alone(run))
                 }
-                None => None,
+                Some(Pause::Restate(restatement)) => self.restate(restatement, run),
             };
-            if let Some(status) = polished.or(ended) {
-                return Ok(status);
+            if let Err(halt) = resumed.and_then(|()| run.check_limits()) {
+                return Ok(halt.into_status()?);
             }
         }
     }
 
-    fn describe(&self, run: &Run<'_>) -> String {
+    /// Goes on from the present point, on a split with this origin and these units.
+    fn restate(
+        &mut self,
+        Restatement { shift, columns }: Restatement,
+        run: &mut Run<'_>,
+    ) -> std::result::Result<(), Halt> {
+        let old = &mut self.split;
+        let mut start = Start {
+            x: old.answer().to_vec(),
+            multipliers: vec![None; self.objective.terms().len()],
+        };
+        let states = old.term_states(self.driver.state())?;
+        for (block, (state, _)) in old.all_blocks().zip(states) {
+            start.multipliers[block.index] = Some(state.multiplier);
+        }
+        let (mut origin, mut objective) = (old.origin.clone(), self.objective.clone());
+        origin.resize(start.x.len(), 0.0);
+        for (j, shift) in shift.into_iter().flatten().enumerate() {
+            let moved = origin[j] + shift;
+            (start.x[j], origin[j]) = (start.x[j] - (moved - origin[j]), moved);
+        }
+        if origin.iter().any(|&origin| origin != 0.0) {
+            let mut back = origin.clone();
+            scale(-1.0, &mut back);
+            objective = objective.shifted(back, &old.shape)?;
+        }
+        let units = old.own.is_none().then(|| columns.unwrap_or_else(|| old.columns.clone()));
+        let mut split = Split::new(&objective, &old.shape, units, run, &mut Evidence::default())?;
+        (split.origin, split.visible, split.tol) = (origin, old.visible, old.tol);
+        (split.reviews, split.may_try_sets) = (old.reviews, old.may_try_sets);
+        let mut driver = Driver::new(split.row_count(), split.penalty());
+        split.set_penalty(&driver.state().rho, run)?;
+        split.start_from(start, &mut driver)?;
+        let measures = split.measure(driver.state(), run)?;
+        split.keep_best(driver.state());
+        driver.beat(measures);
+        (self.split, self.driver) = (split, driver);
+        Ok(())
+    }
+
+    fn describe(&self) -> String {
         let Split { quadratics, blocks, own, system, .. } = &self.split;
         let list = |terms: Vec<String>| terms.join(" and ");
         let mut smooth = list(quadratics.iter().map(|q| q.term.to_string()).collect());
@@ -203,12 +213,7 @@ impl Solver {
                 list(blocks.iter().map(|block| block.term.to_string()).collect())
             ),
         };
-        let finish = match (self.polished, run.profile.polish > 0.0) {
-            (true, _) => "The polish finished, by interior-point Newton steps.",
-            (false, true) => "ADMM finished, after a polish.",
-            (false, false) => "ADMM finished.",
-        };
-        format!("{x_step} {z_step} {finish}")
+        format!("{x_step} {z_step}")
     }
 
     /// Puts the best `x`, or the direction of an unbounded problem, in `solution`, and returns the
@@ -219,16 +224,14 @@ impl Solver {
         count: usize,
         solution: &mut Solution,
     ) -> Result<Vec<TermState>> {
-        let Self { mut split, driver, polished } = self;
+        let Self { mut split, driver, .. } = self;
         // The driver's vectors are the larger part of the memory, so they go before the answer comes.
         drop(driver);
         let (best, mut proof) =
-            (std::mem::take(&mut split.best), std::mem::take(&mut split.watch.proof));
+            (std::mem::take(&mut split.best), std::mem::take(&mut split.search.proof));
         if best.x.is_empty() {
             return Ok(Vec::new());
         }
-        let largest = proof.iter().map(|part| norm_inf(part)).fold(0.0, f64::max);
-        proof.iter_mut().for_each(|part| scale(1.0 / largest, part));
         let mut terms = vec![TermState::default(); count];
         let mut states = Vec::new();
         for (block, &rho) in split.blocks.iter_mut().zip(&best.rhos) {
@@ -242,14 +245,10 @@ impl Solver {
         }
         states.extend(split.own.as_mut().map(|own| (&mut own.block, best.own.0, best.own.1)));
         for (at, (block, z, y)) in states.into_iter().enumerate() {
-            let multiplier = match status {
-                Status::PrimalInfeasible if polished => std::mem::take(&mut proof[at]),
-                Status::PrimalInfeasible => {
-                    block.term_multiplier(std::mem::take(&mut proof[at]))?
-                }
-                _ => block.term_multiplier(y)?,
-            };
-            terms[block.index] = TermState { argument: block.term_argument(&z), multiplier };
+            terms[block.index] = block.term_state(&z, y)?;
+            if status == Status::PrimalInfeasible {
+                terms[block.index].multiplier = std::mem::take(&mut proof[at]);
+            }
         }
         for quadratic in &split.quadratics {
             let multiplier = &mut terms[quadratic.index].multiplier;
@@ -262,7 +261,59 @@ impl Solver {
             solution.certificate = proof.swap_remove(0);
         }
         solution.x = best.x;
+        solution.x.iter_mut().zip(&split.origin).for_each(|(x, origin)| *x += origin);
         Ok(terms)
+    }
+}
+
+impl Split {
+    /// Moves the run to `start`. Each block takes one prox from there, which leaves a solution
+    /// where it is and gives a point near one its structure.
+    pub(super) fn start_from(
+        &mut self,
+        Start { x, multipliers }: Start,
+        driver: &mut Driver,
+    ) -> Result<()> {
+        self.x = x;
+        let known = |index: usize| multipliers.get(index).and_then(Option::as_deref);
+        let rows = self.row_count();
+        let (mut b, mut y) = (vec![0.0; rows], vec![0.0; rows]);
+        for block in &mut self.blocks {
+            let (b, y) = (&mut b[block.rows.clone()], &mut y[block.rows.clone()]);
+            block.operator.apply(&self.x, b)?;
+            if let Some(multiplier) = known(block.index) {
+                block.row_multiplier(multiplier, y);
+                block.set_rho(block.rho);
+                settle(block, b, y)?;
+            }
+        }
+        if let Some(OwnBlock { block, y }) = &mut self.own
+            && let Some(multiplier) = known(block.index).filter(|_| self.iterations > 0)
+        {
+            block.row_multiplier(multiplier, y);
+            settle(block, &mut self.x, y)?;
+        }
+        self.stepped = false;
+        self.adaptation.forget();
+        driver.restart(|old_b, old_y| {
+            old_b.copy_from_slice(&b);
+            old_y.copy_from_slice(&y);
+        });
+        Ok(())
+    }
+
+    /// Stops the driver. The status is never seen.
+    pub(super) fn paused(&mut self, pause: Pause) -> Halt {
+        self.pause = Some(pause);
+        Halt::Stop(Status::Interrupted)
+    }
+
+    /// Stops the driver if the point last measured calls for a restatement.
+    pub(super) fn review(&mut self, state: &State, run: &Run<'_>) -> std::result::Result<(), Halt> {
+        match self.restatement(state, run).map_err(super::steps::broken)? {
+            Some(restatement) => Err(self.paused(Pause::Restate(restatement))),
+            None => Ok(()),
+        }
     }
 }
 

@@ -5,15 +5,17 @@ use splitsolve_linalg::structured::{Diagonal, NormalSystem, Part};
 use splitsolve_linalg::vector::axpy;
 
 use super::block::Block;
-use super::certify::Watch;
-use super::measure::Yardsticks;
+use super::certify::RaySearch;
+use super::measure::Findings;
 use super::penalty::Adaptation;
 use super::plan::Plan;
 use super::quadratic::Quadratic;
-use super::scaling::equilibrate;
+use super::restate::Reviews;
+use super::scaling::{equilibrate, fit_rows};
+use super::solver::Pause;
 use crate::Result;
 use crate::evidence::Evidence;
-use crate::functions::Objective;
+use crate::functions::{Objective, Term};
 
 /// The work of the driver's own passes over one row, and of a prox of one entry, in indexed
 /// multiply-adds.
@@ -43,10 +45,9 @@ pub(super) struct Best {
 
 pub(super) struct Split {
     pub(super) quadratics: Vec<Quadratic>,
-    /// For each quadratic term, its part of the system. The blocks' parts come first.
-    pub(super) part_of: Vec<Option<usize>>,
     pub(super) blocks: Vec<Block>,
     pub(super) own: Option<OwnBlock>,
+    /// The blocks' parts come first.
     pub(super) system: NormalSystem,
     /// Minus the gradient of the quadratic terms at zero.
     pub(super) pull: Vec<f64>,
@@ -56,6 +57,9 @@ pub(super) struct Split {
     pub(super) on_grid: bool,
     /// The error at which the present run stops.
     pub(super) tol: f64,
+    pub(super) shape: Vec<usize>,
+    /// What the user's variable is beyond `x`. It is empty if they are the same.
+    pub(super) origin: Vec<f64>,
     /// The x-step's point.
     pub(super) x: Vec<f64>,
     /// That point with the structure that the blocks impose. It is empty if they impose none.
@@ -66,8 +70,13 @@ pub(super) struct Split {
     pub(super) stepped: bool,
     pub(super) best: Best,
     pub(super) adaptation: Adaptation,
-    pub(super) watch: Watch,
-    pub(super) yardsticks: Yardsticks,
+    pub(super) findings: Findings,
+    pub(super) search: RaySearch,
+    pub(super) reviews: Reviews,
+    /// Whether the sets may still be tried alone.
+    pub(super) may_try_sets: bool,
+    /// Why it stopped the driver, if not for a verdict.
+    pub(super) pause: Option<Pause>,
     /// Iterations since the last start.
     pub(super) iterations: usize,
     /// The work of one iteration, in indexed multiply-adds.
@@ -79,18 +88,26 @@ pub(super) struct Split {
 }
 
 impl Split {
+    /// `units` are the squared ones of the variables, if they are known.
     pub(super) fn new(
         objective: &Objective,
         shape: &[usize],
+        units: Option<Diagonal>,
         run: &mut Run<'_>,
         evidence: &mut Evidence,
     ) -> std::result::Result<Self, Halt> {
         let size = shape.iter().product();
         let mut plan = Plan::new(objective, shape)?;
         let apply = run.settings.scales();
-        let columns = run.timed(|p| &mut p.scaling, |_| equilibrate(&mut plan, apply, evidence))?;
+        let columns = run.timed(
+            |p| &mut p.scaling,
+            |_| match units {
+                Some(units) => fit_rows(&mut plan, &units).map(|()| units),
+                None => equilibrate(&mut plan, apply, evidence),
+            },
+        )?;
         let own = plan.take_own_block(shape)?.map(|block| OwnBlock { block, y: zeros(size) });
-        let Plan { quadratics, mut blocks, on_grid } = plan;
+        let Plan { mut quadratics, mut blocks, on_grid } = plan;
 
         let (mut parts, mut end) = (Vec::new(), 0);
         for block in &mut blocks {
@@ -100,7 +117,9 @@ impl Split {
         }
         let products: f64 = parts.iter().map(|part| 2.0 * part.product_cost()).sum();
         let mut add = |part| (parts.len(), parts.push(part)).0;
-        let part_of = quadratics.iter().map(|quadratic| quadratic.part().map(&mut add)).collect();
+        quadratics
+            .iter_mut()
+            .for_each(|quadratic| quadratic.place = quadratic.part().map(&mut add));
         let mut system = factorizing(run, |stop| NormalSystem::new(size, parts, stop))?;
         if !run.settings.textbook {
             system.defer_factorization(size);
@@ -129,11 +148,15 @@ impl Split {
             tol: run.settings.tol,
             best: Best::default(),
             adaptation: Adaptation::default(),
-            watch: Watch::default(),
-            yardsticks: Yardsticks::default(),
+            findings: Findings::default(),
+            search: RaySearch::default(),
+            reviews: Reviews::NEVER,
+            may_try_sets: run.settings.polishes(),
+            pause: None,
+            shape: shape.to_vec(),
+            origin: Vec::new(),
             iterations: 0,
             quadratics,
-            part_of,
             on_grid,
             blocks,
             own,
@@ -142,7 +165,6 @@ impl Split {
         };
         split.add_pull(0..split.quadratics.len())?;
         split.choose_penalties(run.settings.rho)?;
-        split.yardsticks.unit = split.all_blocks_mut().map(Block::unit).sum::<Result<_>>()?;
         Ok(split)
     }
 
@@ -178,10 +200,17 @@ impl Split {
         self.blocks.iter_mut().chain(self.own.iter_mut().map(|own| &mut own.block))
     }
 
+    /// The blocks' terms, and then the quadratic ones.
+    pub(super) fn terms(&self) -> impl Iterator<Item = &Term> + Clone {
+        let quadratic = self.quadratics.iter().map(|quadratic| &quadratic.term);
+        self.all_blocks().map(|block| &block.term).chain(quadratic)
+    }
+
     /// Each quadratic term's weight and part, if it has one.
     pub(super) fn quadratic_parts(&self) -> impl Iterator<Item = (f64, usize)> + Clone {
-        let parts = self.quadratics.iter().zip(&self.part_of);
-        parts.filter_map(|(quadratic, part)| Some((quadratic.term.weight, (*part)?)))
+        self.quadratics
+            .iter()
+            .filter_map(|quadratic| Some((quadratic.term.weight, quadratic.place?)))
     }
 
     /// The point that is measured and returned.

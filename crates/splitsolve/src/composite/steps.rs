@@ -5,6 +5,7 @@ use splitsolve_linalg::pages;
 use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::axpy;
 
+use super::solver::Pause;
 use super::split::{OwnBlock, Split, factorizing};
 
 /// Over-relaxation. From 1.6 to 1.9 the iterations differ by a few percent.
@@ -112,16 +113,30 @@ impl Splitting for Split {
         Ok(())
     }
 
-    fn measure(&mut self, state: &State, _: &mut Run<'_>) -> Result<Measures, Halt> {
-        self.measure_point(state).map_err(broken)
+    fn measure(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures, Halt> {
+        self.measure_point(state, run).map_err(broken)
     }
 
     fn solution(&mut self) -> &[f64] {
-        &self.answer()[..self.visible]
+        if self.origin.is_empty() {
+            return &self.answer()[..self.visible];
+        }
+        self.share = self.answer().iter().zip(&self.origin).map(|(x, origin)| x + origin).collect();
+        &self.share[..self.visible]
     }
 
     fn certify(&mut self, state: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
-        self.look_for_proof(state, run.settings.tol).map_err(broken)
+        if let Some(status) = self.look_for_proof(state, run.settings.tol).map_err(broken)? {
+            return Ok(Some(status));
+        }
+        if self.may_try_sets && self.is_strained() {
+            self.may_try_sets = false;
+            return Err(self.paused(Pause::SetsAlone));
+        }
+        if self.reviews.is_due(run) {
+            self.review(state, run)?;
+        }
+        Ok(None)
     }
 
     fn keep_best(&mut self, state: &State) {

@@ -18,6 +18,7 @@ impl Split {
         let imposes =
             |block: &Block| block.is_on_entries() && block.term.function.quadratic().is_none();
         if !self.blocks.iter().any(imposes) {
+            self.structured.clear();
             return Ok(());
         }
         let own = self.own.iter_mut().map(|own| (&mut own.block, &self.x[..]));

@@ -97,8 +97,7 @@ impl Textbook {
         let mut solution = self.promise.clone();
         (solution.x, solution.z, solution.y) = self.last.clone();
         solution.splitting = format!(
-            "{}ADMM on the problem as written, with rho = {}. x-step: {}, {}. z-step: {}, {}. \
-             ADMM finished.",
+            "{}ADMM on the problem as written, with rho = {}. x-step: {}, {}. z-step: {}, {}.",
             if settings.textbook { "Textbook " } else { "" },
             self.rho,
             self.form.f,

@@ -21,6 +21,9 @@ pub(super) const TILE: usize = 128;
 pub(super) trait Kernel<const N: usize>: Send + Sync + Sized + 'static {
     const PROPERTIES: Properties;
 
+    /// Whether it is the logistic loss, with its labels as its data.
+    const IS_LOGISTIC: bool = false;
+
     /// Operations for one prox, from which the threads are chosen.
     const COST: usize = 2;
 
@@ -192,6 +195,10 @@ impl<K: Kernel<N>, const N: usize> Function for Entrywise<K, N> {
     fn quadratic(&self) -> Option<QuadraticForm> {
         let data = self.data.each_ref().map(|column| column.parameter.clone());
         self.kernel.quadratic(&data, &self.weights.parameter)
+    }
+
+    fn logistic_labels(&self) -> Option<&Parameter> {
+        self.data.first().filter(|_| K::IS_LOGISTIC).map(|labels| &labels.parameter)
     }
 
     fn derivatives(&self, x: &[f64], gradient: &mut [f64], curvature: &mut [f64]) -> bool {

@@ -97,6 +97,11 @@ pub trait Function: Send + Sync {
         [None, None]
     }
 
+    /// Its labels, if it is the [logistic loss](super::logistic).
+    fn logistic_labels(&self) -> Option<&Parameter> {
+        None
+    }
+
     /// The same function as an entrywise one composed with an operator, if it has that form.
     fn as_composition(&self) -> Option<&Term> {
         None
@@ -110,6 +115,12 @@ pub struct Properties {
     pub convex: bool,
     /// It is the indicator of a set: zero inside and infinite outside.
     pub set: bool,
+    /// It is never below zero.
+    pub nonnegative: bool,
+    /// It is infinite somewhere, as a set or a logarithm is.
+    pub restricted: bool,
+    /// It is minus a logarithm, which falls without bound while its gradient tends to zero.
+    pub logarithmic: bool,
     /// It is a sum over the entries.
     pub entrywise: bool,
     /// Its prox takes one step for each entry.
@@ -129,6 +140,9 @@ impl Properties {
     pub const NONCONVEX: Self = Self {
         convex: false,
         set: false,
+        nonnegative: false,
+        restricted: false,
+        logarithmic: false,
         entrywise: false,
         entry_steps: false,
         keeps_zeros: false,
@@ -153,7 +167,17 @@ impl Properties {
 
     /// The same, for the indicator of a set.
     pub const fn set(self) -> Self {
-        Self { set: true, ..self }
+        Self { set: true, nonnegative: true, restricted: true, ..self }
+    }
+
+    /// The same, for a function that is never below zero.
+    pub const fn nonnegative(self) -> Self {
+        Self { nonnegative: true, ..self }
+    }
+
+    /// The same, for minus a logarithm.
+    pub const fn logarithmic(self) -> Self {
+        Self { logarithmic: true, restricted: true, ..self }
     }
 
     /// The same, with a prox that takes one step for each entry.

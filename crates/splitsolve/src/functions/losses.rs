@@ -39,7 +39,7 @@ pub fn least_squares(
 struct Square;
 
 impl Kernel<0> for Square {
-    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC;
+    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC.nonnegative();
 
     #[inline(always)]
     fn value(&self, _: [f64; 0], x: f64) -> f64 {
@@ -108,7 +108,7 @@ pub fn huber(delta: impl Into<Parameter>, weights: impl Into<Parameter>) -> Resu
 struct Huber;
 
 impl Kernel<1> for Huber {
-    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC;
+    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC.nonnegative();
 
     #[inline(always)]
     fn value(&self, [delta]: [f64; 1], x: f64) -> f64 {
@@ -144,7 +144,8 @@ pub fn logistic(labels: impl Into<Parameter>, weights: impl Into<Parameter>) -> 
 struct Logistic;
 
 impl Kernel<1> for Logistic {
-    const PROPERTIES: Properties = Properties::CONIC;
+    const PROPERTIES: Properties = Properties::CONIC.nonnegative();
+    const IS_LOGISTIC: bool = true;
     const COST: usize = NEWTON_COST;
 
     #[inline(always)]
@@ -202,7 +203,7 @@ fn shortfall(label: f64, x: f64) -> f64 {
 }
 
 impl<const SQUARED: bool> Kernel<1> for Hinge<SQUARED> {
-    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC;
+    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC.nonnegative();
 
     #[inline(always)]
     fn value(&self, [label]: [f64; 1], x: f64) -> f64 {
@@ -241,7 +242,7 @@ pub fn quantile(level: f64, weights: impl Into<Parameter>) -> Result<Objective> 
 struct Quantile(f64);
 
 impl Kernel<0> for Quantile {
-    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC;
+    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC.nonnegative();
 
     #[inline(always)]
     fn value(&self, _: [f64; 0], x: f64) -> f64 {
@@ -269,7 +270,7 @@ pub fn epsilon_insensitive(
 struct Insensitive;
 
 impl Kernel<1> for Insensitive {
-    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC;
+    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC.nonnegative();
 
     #[inline(always)]
     fn value(&self, [epsilon]: [f64; 1], x: f64) -> f64 {

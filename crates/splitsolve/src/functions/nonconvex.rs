@@ -15,7 +15,7 @@ pub fn l0(weights: impl Into<Parameter>) -> Result<Objective> {
 struct Count;
 
 impl Kernel<0> for Count {
-    const PROPERTIES: Properties = Properties::NONCONVEX;
+    const PROPERTIES: Properties = Properties::NONCONVEX.nonnegative();
 
     #[inline(always)]
     fn value(&self, _: [f64; 0], x: f64) -> f64 {
@@ -50,7 +50,7 @@ struct Concave<const SCAD: bool> {
 }
 
 impl<const SCAD: bool> Kernel<0> for Concave<SCAD> {
-    const PROPERTIES: Properties = Properties::NONCONVEX;
+    const PROPERTIES: Properties = Properties::NONCONVEX.nonnegative();
 
     #[inline(always)]
     fn value(&self, _: [f64; 0], x: f64) -> f64 {

@@ -152,7 +152,12 @@ impl Function for Sorted {
 
     fn properties(&self) -> Properties {
         // As a linear program the sorted norm would take a number of rows quadratic in the length.
-        Properties { piecewise_quadratic: matches!(self, Self::Largest(_)), ..Properties::CONVEX }
+        let is_largest = matches!(self, Self::Largest(_));
+        Properties {
+            piecewise_quadratic: is_largest,
+            nonnegative: !is_largest,
+            ..Properties::CONVEX
+        }
     }
 
     fn value(&self, x: &[f64], _: &mut Workspace) -> Result<f64> {

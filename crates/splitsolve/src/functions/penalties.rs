@@ -26,7 +26,7 @@ struct ElasticNet {
 }
 
 impl Kernel<0> for ElasticNet {
-    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC;
+    const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC.nonnegative();
 
     #[inline(always)]
     fn value(&self, _: [f64; 0], x: f64) -> f64 {
@@ -55,7 +55,7 @@ pub fn negative_log(weights: impl Into<Parameter>) -> Result<Objective> {
 struct NegativeLog;
 
 impl Kernel<0> for NegativeLog {
-    const PROPERTIES: Properties = Properties::CONIC;
+    const PROPERTIES: Properties = Properties::CONIC.logarithmic();
 
     #[inline(always)]
     fn value(&self, _: [f64; 0], x: f64) -> f64 {
@@ -87,7 +87,7 @@ pub fn negative_entropy(weights: impl Into<Parameter>) -> Result<Objective> {
 struct NegativeEntropy;
 
 impl Kernel<0> for NegativeEntropy {
-    const PROPERTIES: Properties = Properties::CONIC;
+    const PROPERTIES: Properties = Properties { restricted: true, ..Properties::CONIC };
     const COST: usize = NEWTON_COST;
 
     #[inline(always)]
@@ -117,7 +117,7 @@ pub fn bounds(lower: impl Into<Parameter>, upper: impl Into<Parameter>) -> Resul
     let lower = lower.into().require("lower", "below infinity", |bound| bound < f64::INFINITY)?;
     let upper = upper.into().require("upper", "above -infinity", |bound| bound > -f64::INFINITY)?;
     let objective = Interval.summed("Box", [lower.clone(), upper.clone()], 1.0)?;
-    let len = lower.values().len().max(upper.values().len());
+    let len = if lower.shape().is_some() { &lower } else { &upper }.values().len();
     match (0..len).find(|&i| lower.at(i) > upper.at(i)) {
         None => Ok(objective),
         Some(i) => Err(Error::invalid(format!(

@@ -126,7 +126,7 @@ impl Function for Peak {
     }
 
     fn properties(&self) -> Properties {
-        Properties { keeps_zeros: self.absolute, ..PROPERTIES }
+        Properties { keeps_zeros: self.absolute, nonnegative: self.absolute, ..PROPERTIES }
     }
 
     fn value(&self, x: &[f64], _: &mut Workspace) -> Result<f64> {

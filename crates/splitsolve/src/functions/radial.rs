@@ -12,7 +12,8 @@ use super::shape::require_shape;
 use super::{Function, Objective, Parameter, Piece, Program, Properties, Step, Workspace};
 use crate::{Error, Result, validate};
 
-const NORM: Properties = Properties { keeps_zeros: true, ..Properties::CONIC.entry_steps() };
+const NORM: Properties =
+    Properties { keeps_zeros: true, ..Properties::CONIC.entry_steps().nonnegative() };
 
 /// Newton's method on the secular equation takes a handful of steps; this only bounds it.
 const MOST_NEWTON_STEPS: usize = 100;

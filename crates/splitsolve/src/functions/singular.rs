@@ -187,8 +187,8 @@ impl Function for Singular {
     }
 
     fn properties(&self) -> Properties {
-        let Properties { convex, set, .. } = self.of_values().properties();
-        Properties { convex, set, ..Properties::NONCONVEX.costly() }
+        let Properties { convex, set, nonnegative, restricted, .. } = self.of_values().properties();
+        Properties { convex, set, nonnegative, restricted, ..Properties::NONCONVEX.costly() }
     }
 
     fn value(&self, x: &[f64], work: &mut Workspace) -> Result<f64> {

@@ -105,7 +105,7 @@ impl Function for Multinomial {
     }
 
     fn properties(&self) -> Properties {
-        Properties::CONIC.entry_steps().costly()
+        Properties::CONIC.entry_steps().nonnegative().costly()
     }
 
     fn value(&self, x: &[f64], _: &mut Workspace) -> Result<f64> {

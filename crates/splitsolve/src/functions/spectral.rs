@@ -24,7 +24,7 @@ impl Function for NegativeLogDet {
     }
 
     fn properties(&self) -> Properties {
-        Properties::CONVEX.costly()
+        Properties::CONVEX.logarithmic().costly()
     }
 
     fn value(&self, x: &[f64], work: &mut Workspace) -> Result<f64> {

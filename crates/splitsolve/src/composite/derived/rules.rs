@@ -119,7 +119,16 @@ impl Function for Derived {
     fn properties(&self) -> Properties {
         let conic = !matches!(self.rule, Rule::Conjugate)
             && self.inner.terms().iter().all(|term| term.properties().can_be_lowered());
-        Properties { convex: self.inner.is_convex(), conic, ..Properties::NONCONVEX.costly() }
+        let is_conjugate = matches!(self.rule, Rule::Conjugate);
+        let nonnegative = !is_conjugate
+            && self.inner.terms().iter().all(|term| term.function.properties().nonnegative);
+        Properties {
+            convex: self.inner.is_convex(),
+            conic,
+            nonnegative,
+            restricted: is_conjugate,
+            ..Properties::NONCONVEX.costly()
+        }
     }
 
     fn value(&self, x: &[f64], work: &mut Workspace) -> Result<f64> {

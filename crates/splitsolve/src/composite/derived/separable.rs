@@ -54,6 +54,9 @@ fn properties(parts: &[Slice]) -> Properties {
     Properties {
         convex: parts.iter().all(|part| part.objective.is_convex()),
         set: all(|term| term.function.properties().set),
+        nonnegative: all(|term| term.function.properties().nonnegative),
+        restricted: !all(|term| !term.function.properties().restricted),
+        logarithmic: !all(|term| !term.function.properties().logarithmic),
         entrywise: parts.iter().all(|part| part.entrywise().is_some()),
         entry_steps: all(|term| term.function.properties().entry_steps),
         piecewise_quadratic: all(|term| term.properties().piecewise_quadratic),

@@ -102,7 +102,7 @@ impl Unknown {
     }
 }
 
-pub(super) struct Interior {
+pub(in crate::composite) struct Interior {
     pub(super) x: Vec<f64>,
     unknowns: Vec<Unknown>,
     newton: Newton,

@@ -10,14 +10,15 @@ mod interior;
 mod newton;
 mod program;
 
-use splitsolve_core::{Goal, Halt, Handover, Patience, Run, Splitting, Status};
+use splitsolve_core::{
+    Driver, Finisher, Goal, Halt, Method, Patience, Progress, Run, Schedule, Splitting, Status,
+};
 
 use self::interior::Interior;
 use self::program::Outcome;
 use super::quadratic::Quadratic;
-use super::solver::{Solver, Start};
+use super::solver::Start;
 use super::split::Split;
-use crate::Result;
 
 /// The work of a Newton step for each row, apart from its factorisation, in indexed
 /// multiply-adds: of `interior`, and of a quadratic or a cone program with its added variables.
@@ -38,16 +39,15 @@ const CURVED_PATIENCE: Patience = Patience { earliest: 25.0, latest: 100.0, ..PA
 const MOST_NEWTON_STEPS: usize = 120;
 
 /// How often the program is tried, each time more accurately.
-const PROGRAM_ATTEMPTS: i32 = 2;
+const PROGRAM_ATTEMPTS: usize = 2;
 
 /// A matrix-free operator with at most this many entries is written down for the polish.
 const MOST_WRITTEN_DOWN: f64 = 1e6;
 
-/// The rule for giving way to the polish, which counts work in iterations. `None` if a term
+/// The rule for giving way to the polish. `None` if a term
 /// cannot be lowered, or the problem is too large to factorise.
-pub(super) fn handover(split: &Split) -> Option<Handover> {
-    let terms = (split.all_blocks().map(|block| &block.term))
-        .chain(split.quadratics.iter().map(|quadratic| &quadratic.term));
+fn schedule(split: &Split) -> Option<Schedule> {
+    let terms = split.terms();
     if !terms.clone().all(|term| term.function.properties().can_be_lowered()) {
         return None;
     }
@@ -71,106 +71,107 @@ pub(super) fn handover(split: &Split) -> Option<Handover> {
     let forming: usize = inner.map(|a| a.rows() * a.entry_count().unwrap_or(0) / 2).sum();
     let newton =
         factorization + forming as f64 / BLOCKED_SPEED + 4.0 * split.work + row_work * rows as f64;
-    (rows > 0 && newton.is_finite()).then(|| Handover::new(patience, newton / split.work))
+    let schedule =
+        Schedule { patience, iteration: split.work, check: 0.0, factorization: 0.0, step: newton };
+    (rows > 0 && newton.is_finite()).then_some(schedule)
 }
 
-impl Solver {
-    /// Returns the verdict, or `None` if ADMM must go on.
-    pub(super) fn polish(&mut self, run: &mut Run<'_>, goal: Goal) -> Result<Option<Status>> {
-        self.split.quadratics.iter_mut().try_for_each(Quadratic::write_down)?;
-        for operator in
-            self.split.blocks.iter_mut().filter_map(|block| block.term.operator.as_mut())
-        {
+/// The attempt in progress.
+#[derive(Default)]
+pub(super) enum Polish {
+    #[default]
+    Idle,
+    /// Interior-point steps, and how many are left.
+    Interior(Box<Interior>, usize),
+    /// A program that is yet to be solved, for this time.
+    Program(usize),
+    /// Its solution, which is judged again under the first penalties. A slow run may have left the
+    /// present ones where they magnify every error.
+    Solved(Vec<f64>, Vec<Vec<f64>>),
+}
+
+impl Finisher<Split> for Polish {
+    fn schedule(&self, split: &Split, _: &Run<'_>) -> Option<Schedule> {
+        schedule(split)
+    }
+
+    fn start(
+        &mut self,
+        attempt: usize,
+        split: &mut Split,
+        driver: &mut Driver,
+        run: &mut Run<'_>,
+    ) -> Result<Option<Method>, Halt> {
+        split.review(driver.state(), run)?;
+        if attempt > 0 {
+            *self = Self::Program(attempt);
+            return Ok((attempt <= PROGRAM_ATTEMPTS).then_some(Method::InteriorPoint));
+        }
+        split.quadratics.iter_mut().try_for_each(Quadratic::write_down)?;
+        for operator in split.blocks.iter_mut().filter_map(|block| block.term.operator.as_mut()) {
             *operator = operator.written_down()?;
         }
-        // Its factorisations are part of the polish's own time.
-        let factorizing = run.profile.factorization;
-        let outcome = self.by_interior_steps(run, goal).and_then(|()| self.by_program(run, goal));
-        run.profile.factorization = factorizing;
-        let status = outcome.err().map(Halt::into_status).transpose()?;
-        self.polished =
-            status.is_some_and(|status| status.is_converged() || status.is_infeasible());
-        Ok(status)
+        if interior::applies(split) {
+            let interior = Interior::new(split, driver.state(), driver.latest().objective.abs())?;
+            *self = Self::Interior(Box::new(interior), MOST_NEWTON_STEPS);
+        }
+        Ok(Some(Method::InteriorPoint))
     }
 
-    fn by_interior_steps(
+    fn step(
         &mut self,
+        split: &mut Split,
+        driver: &mut Driver,
         run: &mut Run<'_>,
         goal: Goal,
-    ) -> std::result::Result<(), Halt> {
-        if !interior::applies(&self.split) {
-            return Ok(());
-        }
-        let magnitude = self.driver.latest().objective.abs();
-        let mut interior = Interior::new(&self.split, self.driver.state(), magnitude)?;
-        for _ in 0..MOST_NEWTON_STEPS {
-            if run.iterations_left() == 0 {
-                return Err(Halt::Stop(Status::IterationLimit));
-            }
-            run.check_limits()?;
-            if !interior.step(&mut self.split, run)? {
-                break;
-            }
-            run.iterations += 1;
-            if interior.is_near(goal.tol) {
-                self.judge(interior.x.clone(), interior.multipliers()?, run, goal)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn by_program(&mut self, run: &mut Run<'_>, goal: Goal) -> std::result::Result<(), Halt> {
-        for attempt in 1..=PROGRAM_ATTEMPTS {
-            let outcome = program::solve(&mut self.split, run, goal.tol, attempt)?;
-            let Some(Outcome { status, x, multipliers }) = outcome else { break };
-            match status {
-                Status::Solved => {
-                    self.judge(x.clone(), multipliers.clone(), run, goal)?;
-                    // A slow run may have left the penalties where they magnify every error.
-                    self.restore_penalties(run)?;
-                    self.judge(x, multipliers, run, goal)?;
+    ) -> Result<Progress, Halt> {
+        let (x, multipliers) = match std::mem::take(self) {
+            Self::Idle => return Ok(Progress::Stalled),
+            Self::Interior(mut interior, left) => {
+                if left == 0 || !interior.step(split, run)? {
+                    return Ok(Progress::Stalled);
                 }
-                _ => {
-                    let is_ray = status == Status::DualInfeasible;
-                    self.split.watch.proof = if is_ray { vec![x] } else { multipliers };
-                    return Err(Halt::Stop(status));
-                }
+                let point = match interior.is_near(goal.tol) {
+                    true => Some((interior.x.clone(), interior.multipliers()?)),
+                    false => None,
+                };
+                *self = Self::Interior(interior, left - 1);
+                let Some(point) = point else { return Ok(Progress::Unmeasured) };
+                point
             }
-        }
-        Ok(())
-    }
-
-    fn restore_penalties(&mut self, run: &mut Run<'_>) -> std::result::Result<(), Halt> {
-        let Self { split, driver, .. } = self;
-        for (at, block) in split.blocks.iter_mut().enumerate() {
-            block.rho = split.adaptation.first_rho(at);
-        }
-        driver.reset_penalty(|rho| split.write_penalty(rho));
-        split.set_penalty(&driver.state().rho, run)
-    }
-
-    /// Moves the run to a point with one multiplier for each block, and halts if that solves it.
-    fn judge(
-        &mut self,
-        x: Vec<f64>,
-        multipliers: Vec<Vec<f64>>,
-        run: &mut Run<'_>,
-        goal: Goal,
-    ) -> std::result::Result<(), Halt> {
-        let indices: Vec<usize> = self.split.all_blocks().map(|block| block.index).collect();
+            Self::Program(attempt) => {
+                let Some(Outcome { status, x, multipliers }) =
+                    program::solve(split, run, goal.tol, attempt)?
+                else {
+                    return Ok(Progress::Stalled);
+                };
+                let holds = match status {
+                    Status::Solved => None,
+                    Status::PrimalInfeasible => {
+                        Some(split.proves_infeasible(&multipliers, goal.tol)?)
+                    }
+                    Status::DualInfeasible => Some(split.proves_unbounded(&x)?),
+                    _ => Some(true),
+                };
+                if let Some(holds) = holds {
+                    return if holds { Err(Halt::Stop(status)) } else { Ok(Progress::Stalled) };
+                }
+                *self = Self::Solved(x.clone(), multipliers.clone());
+                (x, multipliers)
+            }
+            Self::Solved(x, multipliers) => {
+                for (at, block) in split.blocks.iter_mut().enumerate() {
+                    block.rho = split.adaptation.first_rho(at);
+                }
+                driver.reset_penalty(|rho| split.write_penalty(rho));
+                split.set_penalty(&driver.state().rho, run)?;
+                (x, multipliers)
+            }
+        };
+        let indices: Vec<usize> = split.all_blocks().map(|block| block.index).collect();
         let mut by_term = vec![None; indices.iter().max().map_or(0, |last| last + 1)];
         indices.into_iter().zip(multipliers).for_each(|(index, y)| by_term[index] = Some(y));
-        let best = *self.driver.best();
-        self.start_from(Start { x, multipliers: by_term })?;
-        let measures = self.split.measure_point(self.driver.state())?;
-        let better = measures.error() <= best.error();
-        if better {
-            self.split.keep_best(self.driver.state());
-        }
-        self.driver.beat(if better { measures } else { best });
-        if goal.observed {
-            run.observe(&measures, self.driver.typical_penalty(), self.split.solution());
-        }
-        if measures.error() <= goal.tol { Err(Halt::Stop(Status::Solved)) } else { Ok(()) }
+        split.start_from(Start { x, multipliers: by_term }, driver)?;
+        split.measure(driver.state(), run).map(Progress::Measured)
     }
 }

@@ -37,17 +37,19 @@ pub(super) fn solve(
     split: &mut Split,
     run: &mut Run<'_>,
     tol: f64,
-    attempt: i32,
+    attempt: usize,
 ) -> Result<Option<Outcome>> {
     let (program, constant, block_rows) = lower(split)?;
     let tightest = if program.cones.is_empty() { TIGHTEST } else { TIGHTEST_WITH_CONES };
-    let settings = inner_settings(run, (tol * TIGHTER.powi(attempt)).max(tightest));
+    let settings = inner_settings(run, (tol * TIGHTER.powi(attempt as i32)).max(tightest));
     let solution = match solve_program(program, constant, &settings) {
         // A program takes huge bounds for infinite ones, and so refuses some data that a sum holds.
         Err(Error::Invalid(_) | Error::NotConvex(_)) => return Ok(None),
         outcome => outcome?,
     };
-    run.iterations += solution.iterations;
+    // The staged loop counts the step that judges it.
+    run.iterations += solution.iterations.saturating_sub(1);
+    run.method = solution.finished_by.unwrap_or(run.method);
     run.profile.factorizations += solution.profile.factorizations;
     run.profile.linear_solves += solution.profile.linear_solves;
     if matches!(solution.status, Status::IterationLimit | Status::NumericalFailure) {
@@ -62,13 +64,14 @@ pub(super) fn solve(
     Ok(Some(Outcome { status: solution.status, x: x[..split.x.len()].to_vec(), multipliers }))
 }
 
-/// The settings of a solve within the polish of `run`.
+/// The settings of a solve within the polish of `run`. The user's tuning is for ADMM on the sum.
 pub(super) fn inner_settings(run: &Run<'_>, tol: f64) -> Settings {
+    let Settings { max_iter, time_limit, interrupt, .. } = run.child_settings();
     Settings {
         tol,
-        max_iter: run.iterations_left().clamp(1, MOST_ITERATIONS),
-        time_limit: run.settings.time_limit.map(|limit| (limit - run.seconds()).max(0.0)),
-        interrupt: run.settings.interrupt.clone(),
+        max_iter: max_iter.min(MOST_ITERATIONS),
+        time_limit,
+        interrupt,
         ..Settings::default()
     }
 }
