@@ -47,7 +47,8 @@ def test_the_gap_is_within_the_tolerance(form, polish, shape):
         assert result.objective == pytest.approx(objective(A, b, lam, result.x), rel=1e-12)
         assert_allclose(result.y, A.T @ (b - A @ result.x), atol=1e-9 * top)
         assert np.all(result.x[np.abs(result.y) < 0.999 * lam] == 0)
-        assert polish or "ADMM finished" in result.splitting
+        assert result.certified
+        assert polish or result.finished_by == "admm"
 
 
 def test_orthogonal_columns_give_soft_thresholding():

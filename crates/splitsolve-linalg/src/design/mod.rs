@@ -9,17 +9,21 @@ mod factor;
 mod gram;
 mod lanes;
 mod normal;
+mod recentred;
 mod rounded;
 mod selection;
 mod sparse_gram;
 mod survey;
 mod tiles;
+mod triangle;
 
 use std::ops::Range;
 
 pub use factor::UpdatableCholesky;
 pub use normal::Digits;
+pub use recentred::Recentred;
 pub use selection::Selection;
+pub use triangle::Triangle;
 
 use crate::product::{self, View, ViewMut, Write};
 use crate::vector::axpy;
@@ -44,6 +48,8 @@ pub struct Design<'a> {
     counts: Vec<u32>,
     /// What products subtract from each stored column. The ones are an empty column less -1.
     shifts: Vec<f64>,
+    /// What has already been taken from each column's stored entries.
+    offsets: Vec<f64>,
     centers: Vec<f64>,
     variances: Vec<f64>,
     squares: Vec<f64>,
@@ -80,13 +86,12 @@ impl<'a> Design<'a> {
             let spread = (moments.deviation / total).sqrt();
             moments.full && spread > 0.0 && moments.mean.abs() > LARGEST_IMPLICIT_OFFSET * spread
         };
-        let mut matrix = matrix;
+        let (mut matrix, mut offsets) = (matrix, vec![0.0; columns.len()]);
         if center && columns.iter().any(is_remote) {
-            let offsets: Vec<f64> =
-                columns.iter().map(|c| if is_remote(c) { c.mean } else { 0.0 }).collect();
+            offsets = columns.iter().map(|c| if is_remote(c) { c.mean } else { 0.0 }).collect();
             matrix = subtract(matrix, &offsets);
             columns = survey::survey(&matrix, &spans, weights, probe);
-            centers.iter_mut().zip(offsets).zip(&columns).for_each(|((c, o), m)| *c = o + m.mean);
+            centers.iter_mut().zip(&offsets).zip(&columns).for_each(|((c, o), m)| *c = o + m.mean);
         }
         let probe_sum: f64 = probe.iter().sum();
         let kept = |moments: &Moments| if center { 0.0 } else { moments.mean };
@@ -99,6 +104,7 @@ impl<'a> Design<'a> {
             spans,
             counts: columns.iter().map(|c| c.count).collect(),
             shifts: table(&|c| c.mean - kept(c), -1.0),
+            offsets,
             centers,
             variances: columns.iter().map(|c| c.deviation / total).collect(),
             squares: table(&|c| c.deviation + total * kept(c) * kept(c), total),

@@ -5,11 +5,12 @@ use splitsolve_core::{Settings, WarmStart};
 use splitsolve_linalg::vector::dot;
 use splitsolve_linalg::{Dense, Layout, Matrix, Sparse};
 
-use super::{Data, Fit, LinearModel, Loss, Predictor, Sparsity};
+use super::{Data, Fit, LinearModel, Predictor, Sparsity};
 use crate::composite::minimize;
 use crate::functions::{self, Objective};
 use crate::regression::fit::warm_start;
 use crate::regression::local::{LocalRows, Targets};
+use crate::regression::problem::Problem;
 use crate::{Error, Result, validate};
 
 /// The variable is the coefficients and then, if there is one, the intercept of centred data.
@@ -36,15 +37,17 @@ impl LinearModel {
         }
         let task = data.split(self.loss, &classes).next().expect("one output is one task");
         let targets = Targets::new(self, data, task)?;
-        let survey = LocalRows::survey(self, data, &targets, settings.tol)?.0.survey;
+        let (Problem { survey, .. }, rows) = LocalRows::survey(self, data, &targets, settings.tol)?;
+        let centers = if self.intercept { rows.medians() } else { survey.centers };
         let coupled =
             Coupled { model: self, features, width: features + usize::from(self.intercept) };
-        let (matrix, centers) = coupled.matrix(&data.x, &survey.centers)?;
+        let (matrix, centers) = coupled.matrix(&data.x, &centers)?;
         let shift = |x: &[f64]| targets.offsets[0] - dot(&centers, &x[..features]);
 
         let (sparsity, owners) = coupled.sparsity(&survey.variances)?;
-        let objective =
-            sparsity + coupled.restraints(&survey.variances)? + loss(&targets)?.of(matrix)?;
+        let objective = sparsity
+            + coupled.restraints(&survey.variances)?
+            + targets.loss.function(targets.values.clone(), &targets.weights)?.of(matrix)?;
         let warm_start = warm_start(settings, &template)?.map(|mut x| {
             x[features] = if x[features].is_finite() { x[features] - shift(&x) } else { 0.0 };
             x.truncate(coupled.width);
@@ -70,30 +73,24 @@ impl LinearModel {
     }
 }
 
-fn loss(targets: &Targets) -> Result<Objective> {
-    let (y, weights, shape) =
-        (targets.values.clone(), &targets.weights[..], [targets.values.len()]);
-    match targets.loss {
-        Loss::Squared => functions::squared_distance(y, &shape, weights),
-        Loss::Huber { delta } => functions::huber(delta, weights)?.shifted(y, &shape),
-        // Its argument is the prediction less the target, which mirrors the quantile.
-        Loss::Quantile { quantile } => {
-            functions::quantile(1.0 - quantile, weights)?.shifted(y, &shape)
-        }
-        Loss::Logistic | Loss::Multinomial => functions::logistic(y, weights),
-        Loss::Hinge => functions::hinge(y, weights),
-        Loss::SquaredHinge => functions::squared_hinge(y, weights),
-    }
-}
-
 impl Coupled<'_> {
-    /// The features beside any column of ones, and what was taken from each. Sparse ones stay
-    /// uncentred, and so sparse.
+    /// The features beside any column of ones, and what was taken from each. A sparse column is
+    /// centred if that at most doubles its entries; the mean of any other is below its spread.
     fn matrix(&self, x: &Matrix<'_>, centers: &[f64]) -> Result<(Matrix<'static>, Vec<f64>)> {
         let (rows, width) = (x.rows(), self.width);
         if let Matrix::Sparse(x) = x {
-            let ones = (0..rows).filter(|_| self.model.intercept).map(|i| (i, self.features, 1.0));
-            return Ok((self.sparse(rows, x.entries().chain(ones))?, vec![0.0; self.features]));
+            let mut counts = vec![0; self.features];
+            x.for_each(|_, col, _| counts[col] += 1);
+            let taken =
+                |(center, count): (&f64, usize)| if 2 * count >= rows { *center } else { 0.0 };
+            let centers: Vec<f64> = centers.iter().zip(counts).map(taken).collect();
+            let ones = self.model.intercept.then_some(1.0);
+            let levels = centers.iter().map(|center| -center).chain(ones).enumerate();
+            let levels = levels.filter(|level| level.1 != 0.0);
+            let levels =
+                levels.flat_map(|(col, level)| (0..rows).map(move |row| (row, col, level)));
+            // Entries in the same place add up.
+            return Ok((self.sparse(rows, x.entries().chain(levels))?, centers));
         }
         let mut values = vec![1.0; rows * width];
         x.for_each(|row, col, value| values[row * width + col] = value - centers[col]);

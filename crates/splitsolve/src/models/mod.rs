@@ -41,7 +41,9 @@ pub use lasso::lasso;
 pub use path::{Alphas, Path};
 pub use robust_pca::robust_pca;
 
-pub use crate::regression::{Data, Fit, LinearModel, Loss, Predictor, Sparsity};
+pub use crate::regression::{
+    CustomLoss, Data, Fit, LinearModel, Loss, Predictor, SampleLoss, Sparsity,
+};
 use crate::{Error, Result};
 
 impl LinearModel {

@@ -55,7 +55,7 @@ pub fn solve(model: &LinearModel, data: &Data<'_>, settings: &Settings) -> crate
         assumptions: vec!["the loss and the penalty are convex".into()],
         splitting: format!(
             "Textbook ADMM: f(x) = |Ax - b|^2 / 2 and g(z) = lam |z|_1, with x = z. The x-step \
-             uses {x_step}, and the z-step is soft thresholding. ADMM finished."
+             uses {x_step}, and the z-step is soft thresholding."
         ),
         ..Solution::default()
     };

@@ -1,53 +1,149 @@
 //! The duality gap and the optimality conditions of a loss plus a separable penalty.
 //!
-//! The dual point is the loss's derivative, shrunk by a factor `s` until the penalty's conjugate
-//! is finite. Ridge terms count as part of the loss. Since no loss is negative, convexity bounds
+//! The loss's slopes are made into a feasible dual point in two moves. They are mixed with those of
+//! a constant prediction until they sum to zero, as a free intercept requires. Then they shrink by
+//! a factor `s` until the penalty's conjugate is finite. Since no loss is negative, convexity bounds
 //! the loss's share of the gap by `(1 - s) loss`, and for squares it is `(1 - s)² loss`.
 //!
-//! No shrinking makes an unpenalised coefficient feasible. Its share is its gradient times its
-//! *reach*: twice its size, plus the change that could explain the whole remaining loss.
+//! No shrinking makes an unpenalised coefficient feasible. The gap is then only an estimate, which
+//! prices each violation over a *radius*: twice the coefficient, plus the change that could explain
+//! the remaining loss. An estimate tells the working set when to stop, and never gives a verdict.
 
 use splitsolve_core::{Measures, Residual};
 use splitsolve_linalg::design::sum;
-use splitsolve_linalg::vector::{larger, norm_inf};
+use splitsolve_linalg::vector::{clip, dot, larger, norm_inf};
 
 use super::separable::Block;
-use super::{Separable, Term, Value};
+use super::{Loss, Separable, Term, Value};
+use crate::functions::scalar::sigmoid;
 
-/// A gradient below this share of its unit is rounding, and shrinks nothing.
-const GRADIENT_NOISE: f64 = 1e-12;
-
-/// A weight below this share of its gradient's unit is too near that noise to shrink by.
+/// A weight below this share of its gradient's unit is too near that gradient's rounding to shrink by.
 const NEGLIGIBLE_WEIGHT: f64 = 1e-9;
 
 /// The rounding in a gap, as a share of the terms that cancel in it.
-const GAP_NOISE: f64 = 4.0 * f64::EPSILON;
+const GAP_ROUNDING: f64 = 4.0 * f64::EPSILON;
 
-/// An objective below this share of those terms is itself rounding, unless it is a sum of squares.
-const PERFECT_FIT: f64 = 1e-13;
+/// Rounding below this share of the objective, or of a weight, leaves a gap a bound whatever the
+/// tolerance.
+const HARMLESS_ROUNDING: f64 = 1e-9;
 
-/// Under a sharp loss, the reach over the change that could explain the objective. It allows for
-/// correlated columns.
-const SHARP_REACH: f64 = 100.0;
+/// The rounding in a gradient, as a share of its unit.
+const GRADIENT_ROUNDING: f64 = 1e-12;
 
-/// The sizes that errors are judged against, which make the verdict independent of units.
+/// The optimality test of one loss on its data.
 #[derive(Clone, Debug)]
 pub struct Optimality {
+    pub loss: Loss,
     /// Each column's weighted sum of squares.
     pub squares: Vec<f64>,
-    /// The largest gradient that each column can have when all coefficients are zero.
+    /// The size that each column's gradient is judged against: at first, the largest that it can be
+    /// when all coefficients are zero.
     pub units: Vec<f64>,
-    /// The loss there.
+    /// The capped loss there.
     pub null_loss: f64,
-    /// Whether the loss is a sum of squares.
-    pub quadratic: bool,
+    /// If the model has an intercept, what centring took from each column.
+    pub means: Option<Vec<f64>>,
+    pub balance: Option<Balance>,
     pub tol: f64,
+}
+
+/// Multipliers that depend only on a sample's class, or on nothing, and can take any small sum.
+/// The columns are centred, so their product with each is the same whatever that sum.
+#[derive(Clone, Debug)]
+pub struct Balance {
+    /// The place of the column of ones.
+    ones: usize,
+    /// That product, for each coefficient; zero for the ones.
+    gradient: Vec<f64>,
+    /// The size that their sum can have, and a bound on the loss's conjugate at them.
+    largest_sum: f64,
+    conjugate: f64,
+}
+
+impl Balance {
+    /// From the null model, for samples of this total `weight`: its predictions, which must be the
+    /// best `constants`, and its loss and gradient. `None` if a class has next to no weight.
+    pub fn new(
+        loss: Loss,
+        weight: f64,
+        constants: &[f64],
+        (null, gradient): (f64, &[f64]),
+    ) -> Option<Self> {
+        let width = gradient.len() / constants.len();
+        let rarest = match loss {
+            Loss::Logistic => sigmoid(-constants[0].abs()),
+            Loss::Multinomial => constants.iter().copied().fold(0.0, f64::min).exp(),
+            Loss::Hinge => 0.5 * (1.0 - gradient[width - 1].abs() / weight),
+            _ => 0.5 * (1.0 - constants[0].abs()),
+        };
+        if loss.is_classifier() && rarest < NEGLIGIBLE_WEIGHT {
+            return None;
+        }
+        // A classifier's null gradient is the sum of a class's rows, times the null slopes' range.
+        let (factor, slope, conjugate) = match loss {
+            Loss::Logistic | Loss::Multinomial => (1.0, rarest, 0.0),
+            Loss::Hinge => (0.5, rarest, 0.0),
+            Loss::SquaredHinge => (0.25, rarest, 0.0),
+            Loss::Quantile { quantile } => (0.0, quantile.min(1.0 - quantile), null),
+            Loss::Huber { delta } => {
+                let slope = delta.min((2.0 * null / weight).sqrt());
+                (0.0, slope, null + weight * slope * slope)
+            }
+            Loss::Squared | Loss::Custom(_) => return None,
+        };
+        let mut gradient: Vec<f64> = gradient.iter().map(|entry| factor * entry).collect();
+        gradient.chunks_mut(width).for_each(|own| own[width - 1] = 0.0);
+        (slope > 0.0).then_some(Self {
+            ones: width - 1,
+            gradient,
+            largest_sum: weight * slope,
+            conjugate,
+        })
+    }
+
+    /// The gradient and the value for the mixture of the loss's slopes with these that sums to zero.
+    fn apply(&self, width: usize, x: &[f64], gradient: &[f64], value: Value) -> (Vec<f64>, Value) {
+        let ones = || (self.ones..x.len()).step_by(width);
+        let excess = ones().map(|at| gradient[at].abs()).fold(0.0, f64::max);
+        let share = excess / (excess + self.largest_sum);
+        let mix = |(own, other): (&f64, &f64)| own + share * (other - own);
+        let mut mixed: Vec<f64> = gradient.iter().zip(&self.gradient).map(mix).collect();
+        // The loss's share of the gap is convex in the multipliers.
+        let mut slack = (1.0 - share) * value.slack
+            + share * (value.exact + self.conjugate - dot(&self.gradient, x));
+        ones().for_each(|at| slack += std::mem::take(&mut mixed[at]) * x[at]);
+        (mixed, Value { slack, ..value })
+    }
 }
 
 impl Optimality {
     pub fn restricted(&self, columns: &[usize]) -> Self {
-        let pick = |values: &[f64]| columns.iter().map(|&j| values[j]).collect();
-        Self { squares: pick(&self.squares), units: pick(&self.units), ..*self }
+        let pick = |values: &[f64]| -> Vec<f64> { columns.iter().map(|&j| values[j]).collect() };
+        let balance = self.balance.as_ref().and_then(|balance| {
+            let ones = columns.iter().position(|&column| column == balance.ones)?;
+            let gradient = balance.gradient.chunks(self.units.len()).flat_map(pick).collect();
+            Some(Balance { ones, gradient, ..*balance })
+        });
+        Self {
+            squares: pick(&self.squares),
+            units: pick(&self.units),
+            means: None,
+            balance,
+            ..*self
+        }
+    }
+
+    /// `x` with each output's intercept for the columns as the user gave them.
+    pub fn uncentred(&self, x: &[f64]) -> Vec<f64> {
+        let mut x = x.to_vec();
+        for (means, ones) in self.means.iter().map(|means| (means, means.len())) {
+            x.chunks_mut(ones + 1).for_each(|x| x[ones] -= dot(means, &x[..ones]));
+        }
+        x
+    }
+
+    pub fn is_quadratic(&self) -> bool {
+        self.loss == Loss::Squared
     }
 
     /// Measures the point `x`, where the loss has this `value` and `gradient`.
@@ -58,36 +154,43 @@ impl Optimality {
         gradient: &[f64],
         value: Value,
     ) -> Measures {
-        // A dual problem has a box or a ridge on every coefficient, which needs no reach.
-        let is_dual = penalty.dual_unit.is_some();
-        let explains =
-            if is_dual { f64::MAX.sqrt() } else { (value.exact * self.null_loss).sqrt() };
-        let point = Examined { optimality: self, penalty, x, gradient, explains };
+        let explains = (value.capped * self.null_loss).sqrt();
+        let point = Examined { optimality: self, penalty, x, gradient, explains, is_strict: false };
         let (totals, measures) = point.survey(value);
-        let (shrink, objective, mut gap) = (totals.shrink, measures.objective, 0.0);
-        point.for_each_single(|entry| gap += point.single_gap(entry, shrink));
-        point.for_each_group(|group| gap += point.group_gap(group, shrink));
-        let lost = if self.quadratic { (1.0 - shrink).powi(2) } else { 1.0 - shrink };
-        let gap = (gap + lost * (value.exact + totals.ridge) + shrink * value.slack).max(0.0);
-        let noise = GAP_NOISE * totals.cancelling / self.tol;
-        let gap = match penalty.dual_unit {
-            None if !self.quadratic && objective <= PERFECT_FIT * totals.cancelling => {
-                Residual::new(gap.min(objective), objective / self.tol + noise)
+        let own = point.gaps(&totals, value);
+        let rounding = GAP_ROUNDING * totals.cancelling;
+        if let Some(unit) = penalty.dual_unit {
+            let gap = unit * own.bound;
+            let scale = measures.objective.max(gap) + unit * rounding / self.tol;
+            return Measures { gap: Some(Residual::new(gap, scale)), ..measures };
+        }
+        let size = value.capped + totals.penalty;
+        let Gaps { mut bound, mut estimate } = own;
+        if let Some(balance) = &self.balance {
+            let (gradient, value) = balance.apply(self.units.len(), x, gradient, value);
+            let point = Examined { gradient: &gradient, ..point };
+            Gaps { bound, estimate } = point.gaps(&point.survey(value).0, value);
+            if value.exact - value.capped > size {
+                // Mixing costs a share of the whole loss, which outliers can make any size.
+                estimate = own.estimate;
             }
-            // Zero is a dual point too, so the gap never exceeds the objective.
-            None => Residual::new(gap.min(objective), objective + noise),
-            Some(unit) => Residual::new(unit * gap, objective.max(unit * gap) + unit * noise),
-        };
-        Measures { gap: Some(gap), ..measures }
+        }
+        // Zero is a dual point too, so the gap never exceeds the objective.
+        let (bound, scale) = (bound.min(measures.objective), size.max(rounding / self.tol));
+        let is_bound = bound <= (self.tol * scale).max(2.0 * estimate);
+        Measures {
+            gap: Some(Residual::new(if is_bound { bound } else { estimate }, scale)),
+            gap_is_bound: is_bound && rounding <= self.tol.max(HARMLESS_ROUNDING) * size,
+            ..measures
+        }
     }
 
-    /// `measures` for a loss that grows in proportion to the distance from a perfect fit. The
-    /// objective then bounds every reach, which in a near-perfect fit is far below the coefficient.
-    pub fn tightened(&self, measures: Measures, value: Value) -> Measures {
-        let reach = SHARP_REACH * measures.objective;
-        let near = value.slack.max(0.0) + self.units.len() as f64 * measures.entrywise * reach;
-        let gap = measures.gap.map(|gap| Residual::new(gap.value.min(near), gap.scale));
-        Measures { gap, ..measures }
+    /// The duality gap of `x` and any multipliers whose product with the columns is `gradient`, and
+    /// whose share of the gap in the loss is the `value`'s slack.
+    pub fn bound(&self, penalty: &Separable, x: &[f64], gradient: &[f64], value: Value) -> f64 {
+        let point =
+            Examined { optimality: self, penalty, x, gradient, explains: 0.0, is_strict: true };
+        point.gaps(&point.survey(value).0, value).bound
     }
 
     /// [`Optimality::measure`] without the gap: only the optimality conditions.
@@ -98,12 +201,22 @@ impl Optimality {
         gradient: &[f64],
         value: Value,
     ) -> Measures {
-        Examined { optimality: self, penalty, x, gradient, explains: 0.0 }.survey(value).1
+        let point =
+            Examined { optimality: self, penalty, x, gradient, explains: 0.0, is_strict: false };
+        point.survey(value).1
     }
+}
+
+/// A true bound, which may be infinite, and an estimate that is no larger.
+#[derive(Clone, Copy, Default)]
+struct Gaps {
+    bound: f64,
+    estimate: f64,
 }
 
 #[derive(Default)]
 struct Totals {
+    /// The whole penalty, and the ridge within it.
     penalty: f64,
     ridge: f64,
     shrink: f64,
@@ -112,6 +225,7 @@ struct Totals {
     cancelling: f64,
 }
 
+#[derive(Clone, Copy)]
 struct Examined<'a> {
     optimality: &'a Optimality,
     penalty: &'a Separable,
@@ -119,6 +233,8 @@ struct Examined<'a> {
     gradient: &'a [f64],
     /// A column's unit times the change in its coefficient that could explain the loss.
     explains: f64,
+    /// Whether only a bound is of use, for multipliers other than the loss's slopes.
+    is_strict: bool,
 }
 
 impl Examined<'_> {
@@ -128,7 +244,7 @@ impl Examined<'_> {
         self.for_each_single(|entry| self.survey_single(entry, &mut totals));
         self.for_each_group(|group| self.survey_group(group, &mut totals));
         let objective = match self.penalty.dual_unit {
-            None => value.exact + totals.ridge + totals.penalty,
+            None => value.exact + totals.penalty,
             Some(unit) => -unit * (value.smooth + totals.ridge),
         };
         // NaN fails every comparison above, so it is looked for here.
@@ -137,6 +253,19 @@ impl Examined<'_> {
         let measures = Measures::new(objective, Residual::new(0.0, 1.0), dual);
         let entrywise = totals.relative_violation;
         (totals, Measures { entrywise, ..measures })
+    }
+
+    /// The gap, term by term, for the multipliers shrunk as `totals` says.
+    fn gaps(&self, &Totals { shrink, .. }: &Totals, value: Value) -> Gaps {
+        let is_square = self.optimality.is_quadratic() && !self.is_strict;
+        let lost = if is_square { (1.0 - shrink).powi(2) } else { 1.0 - shrink };
+        let slack = shrink * value.slack;
+        let mut gaps =
+            Gaps { bound: lost * value.exact + slack, estimate: lost * value.capped + slack };
+        self.for_each_single(|entry| self.add_single_gap(entry, shrink, &mut gaps));
+        self.for_each_group(|group| self.add_group_gap(group, shrink, &mut gaps));
+        let positive = |gap: f64| if gap.is_nan() { f64::INFINITY } else { gap.max(0.0) };
+        Gaps { bound: positive(gaps.bound), estimate: positive(gaps.estimate) }
     }
 
     /// Visits each coefficient outside a group, unless it plainly rests at zero and adds nothing.
@@ -155,7 +284,7 @@ impl Examined<'_> {
             let columns = penalty.terms.iter().zip(&optimality.units);
             for ((term, &unit), (&x, &gradient)) in columns.zip(x.iter().zip(gradient)) {
                 if (x != 0.0) | (gradient.abs() > term.l1) {
-                    visit(Entry { term, x, force: -gradient - term.l2 * x, unit });
+                    visit(Entry { term, x, gradient, unit });
                 }
             }
         }
@@ -179,79 +308,101 @@ impl Examined<'_> {
 
     #[inline(always)]
     fn entry(&self, i: usize, column: usize) -> Entry<'_> {
-        let (term, x) = (&self.penalty.terms[column], self.x[i]);
-        Entry {
-            term,
-            x,
-            force: -self.gradient[i] - term.l2 * x,
-            unit: self.optimality.units[column],
-        }
+        let (term, unit) = (&self.penalty.terms[column], self.optimality.units[column]);
+        Entry { term, x: self.x[i], gradient: self.gradient[i], unit }
     }
 
-    fn reach(&self, entry: &Entry<'_>) -> f64 {
+    fn radius(&self, entry: &Entry<'_>) -> f64 {
         2.0 * entry.x.abs() + if entry.unit > 0.0 { 2.0 * self.explains / entry.unit } else { 0.0 }
+    }
+
+    /// Whether to shrink the multipliers into a ball of this `weight`, for a gradient of this `unit`.
+    fn shrinks_for(&self, weight: f64, unit: f64) -> bool {
+        weight > if self.is_strict { 0.0 } else { NEGLIGIBLE_WEIGHT * unit }
     }
 
     #[inline(always)]
     fn survey_single(&self, entry: Entry<'_>, totals: &mut Totals) {
-        let Entry { term, x, force, unit } = entry;
-        totals.add(&entry, term.descent(x, -force - term.l2 * x));
-        if force.abs() * totals.shrink - term.l1 > GRADIENT_NOISE * unit
-            && term.l1 > NEGLIGIBLE_WEIGHT * unit
-            && if force > 0.0 { term.upper } else { -term.lower } > self.reach(&entry)
+        let (Entry { term, x, gradient, unit }, wanted) = (entry, entry.subgradient());
+        totals.add(&entry, term.descent(x, gradient));
+        if exceeds(wanted.abs() * totals.shrink, term.l1, unit)
+            && self.shrinks_for(term.l1, unit)
+            && !(self.is_strict && term.l2 > 0.0)
+            && if wanted > 0.0 { term.upper } else { -term.lower } > self.radius(&entry)
         {
-            totals.shrink = term.l1 / force.abs();
+            totals.shrink = term.l1 / wanted.abs();
         }
     }
 
-    /// `term(x) + conjugate(u) - ux`, where `u` is the shrunk force.
+    /// Adds `term(x) + conjugate(u) - ux`, where `u` is minus the shrunk gradient.
     #[inline(always)]
-    fn single_gap(&self, entry: Entry<'_>, shrink: f64) -> f64 {
-        let (term, force) = (entry.term, shrink * entry.force);
-        let gain = |x: f64| force * x - term.l1 * x.abs();
-        let farthest = if force.abs() > term.l1 { self.reach(&entry).copysign(force) } else { 0.0 };
-        let gap = gain(term.clip(farthest)) - gain(entry.x);
-        if term.l2 == 0.0 || shrink < 1.0 {
-            return gap;
-        }
-        // The ridge alone is strongly convex, which gives a bound that needs no reach.
-        gap.min(0.5 * term.descent(entry.x, -force - term.l2 * entry.x).powi(2) / term.l2)
+    fn add_single_gap(&self, entry: Entry<'_>, shrink: f64, gaps: &mut Gaps) {
+        let (Entry { term, x, .. }, u) = (entry, -shrink * entry.gradient);
+        let gain =
+            |to: f64| (u - 0.5 * term.l2 * (to + x)) * (to - x) - term.l1 * (to.abs() - x.abs());
+        let excess = u.abs() - term.l1;
+        let best = term.clip(if excess > 0.0 { (excess / term.l2).copysign(u) } else { 0.0 });
+        let radius = self.radius(&entry);
+        let estimate =
+            gain(if best.abs() > radius { term.clip(radius.copysign(best)) } else { best });
+        gaps.estimate += estimate;
+        gaps.bound += match () {
+            _ if !exceeds(u.abs(), term.l1, entry.unit) => estimate,
+            _ if best.is_finite() => gain(best),
+            _ => f64::INFINITY,
+        };
     }
 
-    /// How far the forces on a group, shrunk by `shrink`, exceed what its entries' terms resist.
-    fn group_force(&self, block: &Block<'_>, shrink: f64) -> f64 {
+    /// How far a group's gradient, shrunk by `shrink`, exceeds what its entries' terms take up.
+    fn group_excess(&self, block: &Block<'_>, shrink: f64) -> f64 {
         let Self { x, gradient, .. } = *self;
         self.penalty
             .norm(block, |i, term| term.descent(0.0, shrink * (gradient[i] + term.l2 * x[i])))
     }
 
+    fn group_unit(&self, block: &Block<'_>) -> f64 {
+        block.columns.iter().fold(0.0, |unit, &j| larger(unit, self.optimality.units[j]))
+    }
+
     fn survey_group(&self, block: &Block<'_>, totals: &mut Totals) {
         // Either factor makes the group feasible: the one for its entries, or the one for its norm.
-        let (mut entry_shrink, mut unit) = (1.0_f64, 0.0_f64);
+        let mut entry_shrink = 1.0_f64;
         self.penalty.block_descent(block, self.x, self.gradient, |i, j, descent| {
             let entry = self.entry(i, j);
             totals.add(&entry, descent);
-            if entry.term.l1 < entry_shrink * entry.force.abs() {
-                entry_shrink = entry.term.l1 / entry.force.abs();
+            if entry.term.l1 < entry_shrink * entry.subgradient().abs() {
+                entry_shrink = entry.term.l1 / entry.subgradient().abs();
             }
-            unit = larger(unit, entry.unit);
         });
         totals.penalty += block.weight * self.penalty.norm(block, |i, _| self.x[i]);
-        let force = self.group_force(block, 1.0);
-        if force - block.weight > GRADIENT_NOISE * unit {
-            totals.shrink = totals.shrink.min(entry_shrink.max(block.weight / force));
+        let (excess, unit) = (self.group_excess(block, 1.0), self.group_unit(block));
+        if exceeds(excess, block.weight, unit) && self.shrinks_for(block.weight, unit) {
+            totals.shrink = totals.shrink.min(entry_shrink.max(block.weight / excess));
         }
     }
 
-    fn group_gap(&self, block: &Block<'_>, shrink: f64) -> f64 {
-        let gain = |Entry { term, x, force, .. }: Entry<'_>| shrink * force * x - term.l1 * x.abs();
-        let mut gained = 0.0;
-        self.penalty.for_each_entry(block, |i, j| gained += gain(self.entry(i, j)));
-        match self.penalty.norm(block, |i, _| self.x[i]) {
-            0.0 => 0.0,
-            size => size * block.weight.max(self.group_force(block, shrink)) - gained,
-        }
+    /// A group's ridge counts as a sum of squares in the loss, whose multipliers shrink too.
+    fn add_group_gap(&self, block: &Block<'_>, shrink: f64, gaps: &mut Gaps) {
+        let excess = self.group_excess(block, shrink);
+        let mut gap = self.penalty.norm(block, |i, _| self.x[i]) * block.weight.max(excess);
+        self.penalty.for_each_entry(block, |i, j| {
+            let (entry @ Entry { term, x, .. }, lost) = (self.entry(i, j), 1.0 - shrink);
+            gap += term.l1 * x.abs() - shrink * entry.subgradient() * x;
+            gap += 0.5 * term.l2 * (lost * x).powi(2);
+        });
+        let unit = self.group_unit(block);
+        let is_feasible =
+            !exceeds(excess, block.weight, unit) || self.shrinks_for(block.weight, unit);
+        gaps.bound += if is_feasible { gap } else { f64::INFINITY };
+        gaps.estimate += gap;
     }
+}
+
+/// Whether a gradient of this `size` and `unit` exceeds `weight` by more than harmless rounding.
+#[inline(always)]
+fn exceeds(size: f64, weight: f64, unit: f64) -> bool {
+    size - weight
+        > clip(GRADIENT_ROUNDING * unit, GAP_ROUNDING * weight, HARMLESS_ROUNDING * weight)
 }
 
 /// One coefficient.
@@ -259,16 +410,24 @@ impl Examined<'_> {
 struct Entry<'a> {
     term: &'a Term,
     x: f64,
-    /// Minus the gradient of the loss and the ridge.
-    force: f64,
+    gradient: f64,
     unit: f64,
+}
+
+impl Entry<'_> {
+    /// The subgradient that the norms and the bounds must have here for the point to be optimal.
+    #[inline(always)]
+    fn subgradient(&self) -> f64 {
+        -self.gradient - self.term.l2 * self.x
+    }
 }
 
 impl Totals {
     #[inline(always)]
     fn add(&mut self, &Entry { term, x, unit, .. }: &Entry<'_>, descent: f64) {
-        self.penalty += term.l1 * x.abs();
-        self.ridge += 0.5 * term.l2 * x * x;
+        let ridge = 0.5 * term.l2 * x * x;
+        self.penalty += term.l1 * x.abs() + ridge;
+        self.ridge += ridge;
         self.cancelling += unit * x.abs();
         if descent.abs() > self.violation {
             self.violation = descent.abs();

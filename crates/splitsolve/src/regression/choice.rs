@@ -1,7 +1,7 @@
 //! Which columns the next round works on.
 
 use super::separable::Block;
-use super::{Separable, Smooth};
+use super::{Facts, Separable};
 
 /// Columns that may always join: solving on this many costs next to nothing.
 const LEAST_ROOM: usize = 30;
@@ -15,9 +15,15 @@ const USEFUL_SHARE: f64 = 0.8;
 /// The columns that then join for each nonzero one; otherwise one does.
 const FAST_GROWTH: f64 = 4.0;
 
-/// A subproblem is hardest on more columns than rows, so growth is held to a share of the rows to
-/// spare, or else of the support: for the Lasso, whose support cannot pass the rows, and for others.
-const NEAR_FULL_RANK: ((f64, f64), (f64, f64)) = ((0.6, 0.3), (1.0, 0.7));
+/// A subproblem is hardest on more columns than rows, so growth is held to the larger of two
+/// shares: for the Lasso, whose support cannot pass the rows, and for other penalties.
+const LASSO_GROWTH: GrowthLimit = GrowthLimit { of_spare_rows: 0.6, of_support: 0.3 };
+const OTHER_GROWTH: GrowthLimit = GrowthLimit { of_spare_rows: 1.0, of_support: 0.7 };
+
+struct GrowthLimit {
+    of_spare_rows: f64,
+    of_support: f64,
+}
 
 /// If this share of nearly orthogonal columns is wanted, all are taken.
 const MOST_COLUMNS: f64 = 0.4;
@@ -53,7 +59,7 @@ struct Candidate {
 
 impl Chooser<'_> {
     /// Every block that is nonzero or smooth at zero, and then the most promising of the others.
-    pub fn choose(&self, smooth: &dyn Smooth) -> Choice {
+    pub fn choose(&self, facts: &Facts) -> Choice {
         let width = self.units.len();
         let (mut chosen, mut held) = (vec![false; width], vec![false; width]);
         self.held.iter().for_each(|&j| held[j] = true);
@@ -72,7 +78,7 @@ impl Chooser<'_> {
             }
         });
 
-        let (independent, wanted) = (smooth.independent_columns(), support + candidates.len());
+        let (independent, wanted) = (facts.independent_columns, support + candidates.len());
         if width <= independent && wanted as f64 >= MOST_COLUMNS * width as f64 {
             // Leaving out the rest would save less than the rounds that it may take.
             let is_useful =
@@ -83,7 +89,7 @@ impl Chooser<'_> {
                 settled: true,
             };
         }
-        let mut room = self.room(smooth, support).max(independent.saturating_sub(support));
+        let mut room = self.room(facts, support).max(independent.saturating_sub(support));
         let by_excess = |a: &Candidate, b: &Candidate| b.excess.total_cmp(&a.excess);
         if candidates.len() > room + 1 {
             candidates.select_nth_unstable_by(room, by_excess);
@@ -122,8 +128,8 @@ impl Chooser<'_> {
     fn excess(&self, block: &Block<'_>, margin: f64) -> Option<f64> {
         let Self { penalty, x, gradient, units, .. } = *self;
         let (first, term) = (block.columns[0], &penalty.terms[block.columns[0]]);
-        let (moved, unit, force, resistance) = if !penalty.has_groups() && penalty.outputs == 1 {
-            (x[first] != 0.0, units[first], term.force(gradient[first]).abs(), term.l1)
+        let (moved, unit, norm, weight) = if !penalty.has_groups() && penalty.outputs == 1 {
+            (x[first] != 0.0, units[first], term.outward_slope(gradient[first]).abs(), term.l1)
         } else {
             let moved = !penalty.is_zero(block, x);
             let unit = block.columns.iter().fold(0.0_f64, |unit, &j| unit.max(units[j]));
@@ -133,29 +139,29 @@ impl Chooser<'_> {
                 (
                     moved,
                     unit,
-                    penalty.fold(block, f64::max, |i, t| t.force(gradient[i]).abs()),
+                    penalty.fold(block, f64::max, |i, t| t.outward_slope(gradient[i]).abs()),
                     term.l1,
                 )
             }
         };
         match () {
             _ if moved => Some(f64::INFINITY),
-            _ if force < margin * resistance || unit == 0.0 => None,
-            _ if resistance == 0.0 && !term.pins(0.0) => Some(f64::INFINITY),
-            _ => (force > 0.0).then(|| (force - resistance) / unit),
+            _ if norm < margin * weight || unit == 0.0 => None,
+            _ if weight == 0.0 && !term.pins(0.0) => Some(f64::INFINITY),
+            _ => (norm > 0.0).then(|| (norm - weight) / unit),
         }
     }
 
     /// How many columns may join a support of this size.
-    fn room(&self, smooth: &dyn Smooth, support: usize) -> usize {
-        let (width, rows) = (self.units.len() as f64, smooth.rows());
+    fn room(&self, facts: &Facts, support: usize) -> usize {
+        let (width, rows) = (self.units.len() as f64, facts.rows);
         // About what can be solved, and what Gram matrix formed, in the time of one pass.
-        let least = (0.1 * (smooth.stored() as f64).sqrt()).min(3.0 * width.sqrt()) as usize;
+        let least = (0.1 * (facts.stored as f64).sqrt()).min(3.0 * width.sqrt()) as usize;
         let (spare, size) = (rows.saturating_sub(support) as f64, support as f64);
         let growth = if size >= USEFUL_SHARE * self.held.len() as f64 { FAST_GROWTH } else { 1.0 };
         let capped = self.penalty.terms[0].l2 == 0.0 && !self.penalty.has_groups();
-        let (of_spare, of_size) = if capped { NEAR_FULL_RANK.0 } else { NEAR_FULL_RANK.1 };
-        let most = (of_spare * spare).max(of_size * size);
+        let limit = if capped { LASSO_GROWTH } else { OTHER_GROWTH };
+        let most = (limit.of_spare_rows * spare).max(limit.of_support * size);
         ((growth * size).min(most) as usize).max(least).max(LEAST_ROOM)
     }
 }

@@ -18,9 +18,10 @@ use splitsolve_linalg::vector::{axpy, dot, scale_each};
 use splitsolve_linalg::{Matrix, Result};
 
 use super::Loss;
+use super::barrier::{Query, Report};
 use super::local::Targets;
 use super::problem::Problem;
-use super::{Costs, Optimality, Separable, Smooth, Start, Term, Value, WorkingSet};
+use super::{Costs, Facts, Optimality, Separable, Smooth, Start, Term, Value, WorkingSet};
 
 /// The most samples for each feature at which the dual is quicker: for the squared hinge on sparse
 /// data, in general, and for the hinge on many features.
@@ -39,7 +40,7 @@ const MARGIN_UNIT: f64 = 20.0;
 const STIFFNESS: f64 = 20.0;
 
 /// What lengthens the intercept's steps while they have no effect, and the longest: part of a margin.
-const HASTE: f64 = 8.0;
+const STRIDE_GROWTH: f64 = 8.0;
 const LONGEST_STRIDE: f64 = 0.3;
 
 /// Centring loses the digits of the mean's square over the spread. Past this the primal does better.
@@ -147,7 +148,15 @@ impl<'a> Dual<'a> {
             penalty.terms.iter().zip(self.labels).zip(&squares).map(start).chain([0.0]).collect();
         let (units, null_loss) =
             (vec![MARGIN_UNIT; squares.len()], self.null_loss / penalty.dual_unit.unwrap_or(1.0));
-        let optimality = Optimality { squares, units, null_loss, quadratic: true, tol };
+        let optimality = Optimality {
+            loss: Loss::Squared,
+            squares,
+            units,
+            null_loss,
+            means: None,
+            balance: None,
+            tol,
+        };
         let margins = Margins {
             dual: self,
             selection: Selection::new(&self.design),
@@ -209,7 +218,7 @@ impl Margins<'_> {
         // This is what the primal certificate charges for the intercept's gradient.
         let slack =
             if dual.stiffness > 0.0 { 2.0 * (intercept.abs() + 1.0) * total.abs() } else { 0.0 };
-        Value { exact: 0.0, smooth, slack }
+        Value { smooth, slack, ..Value::default() }
     }
 
     fn product(&mut self, v: &[f64], digits: Digits, out: &mut [f64]) {
@@ -222,8 +231,20 @@ impl Margins<'_> {
 }
 
 impl Smooth for Margins<'_> {
-    fn is_quadratic(&self) -> bool {
-        true
+    fn facts(&self) -> Facts {
+        Facts {
+            is_quadratic: true,
+            links_outputs: false,
+            has_kink: false,
+            rows: self.dual.design.rows(),
+            stored: self.dual.design.stored(),
+            independent_columns: 0,
+        }
+    }
+
+    /// The primal problem gives the verdict, so the dual has nothing to report.
+    fn examine(&mut self, _: &Query, _: &mut dyn FnMut() -> bool) -> Result<Vec<Report>> {
+        Ok(Vec::new())
     }
 
     fn select(&mut self, samples: &[usize]) {
@@ -287,21 +308,14 @@ impl Smooth for Margins<'_> {
     fn costs(&self, known: usize) -> Costs {
         let (product, preparation) = self.selection.product_costs(self.digits);
         let matrix = self.selection.gram_cost(known.min(self.overlaps.len()), 1.0);
-        Costs { product, matrix: (matrix - preparation).max(0.0), rank: self.rows() }
-    }
-
-    fn rows(&self) -> usize {
-        self.dual.design.rows()
-    }
-
-    fn stored(&self) -> usize {
-        self.dual.design.stored()
+        Costs { product, matrix: (matrix - preparation).max(0.0), rank: self.dual.design.rows() }
     }
 
     fn sharpen(&mut self) -> Option<Value> {
         // While every multiplier is on a bound their sum stands still, and the intercept would crawl.
         let (last, stride) = self.last_update;
-        let stride = if (self.total / last - 1.0).abs() < 0.1 { HASTE * stride } else { 1.0 };
+        let stride =
+            if (self.total / last - 1.0).abs() < 0.1 { STRIDE_GROWTH * stride } else { 1.0 };
         self.last_update = (self.total, stride);
         let step = self.dual.stiffness * self.total;
         self.centre += step * stride.min(LONGEST_STRIDE / step.abs()).max(1.0);

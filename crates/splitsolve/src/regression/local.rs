@@ -72,7 +72,7 @@ impl Targets {
     ) -> Self {
         let centre = |values: &mut [f64]| {
             let offset = match loss {
-                _ if !intercept || loss.is_classifier() => return 0.0,
+                _ if !intercept || !loss.is_of_residuals() => return 0.0,
                 Loss::Squared => weighted_mean(values, &weights),
                 Loss::Quantile { quantile } => rough_quantile(values, &weights, quantile),
                 _ => rough_quantile(values, &weights, 0.5),
@@ -81,8 +81,8 @@ impl Targets {
             offset
         };
         let offsets = values.chunks_mut(weights.len()).map(centre).collect();
-        let is_quantile = matches!(loss, Loss::Quantile { .. });
-        let size = if is_quantile { typical_size(&values, &weights) } else { 1.0 };
+        let is_robust = loss.is_piecewise() && loss.is_of_residuals();
+        let size = if is_robust { typical_size(&values, &weights) } else { 1.0 };
         Self { loss, weights, values, offsets, size }
     }
 
@@ -121,15 +121,13 @@ fn rough_quantile(values: &[f64], weights: &[f64], level: f64) -> f64 {
 }
 
 /// The median size of the targets that are not zero, or 1 if there are none. If most are only
-/// noise about zero, a share of their mean size stands in.
+/// noise about zero, a tenth of the size that nine in ten stay under stands in.
 fn typical_size(targets: &[f64], weights: &[f64]) -> f64 {
     let counted = targets.iter().zip(weights).filter(|(y, weight)| **y != 0.0 && **weight > 0.0);
     let mut sizes: Vec<f64> = counted.map(|(y, _)| y.abs()).collect();
-    let (len, total) = (sizes.len(), sum(&sizes));
-    match len {
-        0 => 1.0,
-        _ => sizes.select_nth_unstable_by(len / 2, f64::total_cmp).1.max(0.1 * total / len as f64),
-    }
+    let Some(last) = sizes.len().checked_sub(1) else { return 1.0 };
+    let mut decile = |k: usize| *sizes.select_nth_unstable_by(k * last / 10, f64::total_cmp).1;
+    decile(5).max(0.1 * decile(9))
 }
 
 /// A loss where each output's prediction is a constant.
@@ -222,6 +220,11 @@ impl<'a> LocalRows<'a> {
         };
         let problem = Problem::new(model, survey, tol, x_name)?;
         Ok((problem, Self { x: &data.x, design, targets, null }))
+    }
+
+    /// A centre for each feature that no outlying cell moves.
+    pub fn medians(&self) -> Vec<f64> {
+        self.design.medians(&self.targets.weights)
     }
 }
 

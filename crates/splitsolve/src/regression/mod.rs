@@ -7,8 +7,12 @@
 //! Until a Hessian is worth forming (`subproblem::cost_model`), products with it may be good to only
 //! four digits. Every gradient and every certificate comes from the data itself.
 //!
+//! Where that bound cannot be made or reached, as with nearly dependent columns, an outlying cell
+//! or no penalty, the `barrier` method certifies the point or finishes from it.
+//!
 //! Coefficients are stored output after output, each with one entry for each column.
 
+pub(crate) mod barrier;
 mod certificate;
 mod choice;
 pub(crate) mod data;
@@ -28,12 +32,12 @@ pub(crate) mod solver;
 mod subproblem;
 mod working_set;
 
-pub(crate) use certificate::Optimality;
+pub(crate) use certificate::{Balance, Optimality};
 pub use data::Data;
 pub use fit::Fit;
 pub use linear::{LinearModel, Sparsity};
-pub use losses::Loss;
+pub use losses::{CustomLoss, Loss, SampleLoss};
 pub use predictor::Predictor;
 pub(crate) use separable::{Separable, Term};
-pub(crate) use smooth::{Costs, Smooth, Value};
+pub(crate) use smooth::{Costs, Facts, Smooth, Value};
 pub(crate) use working_set::{Start, WorkingSet};

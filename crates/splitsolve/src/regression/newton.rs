@@ -75,7 +75,7 @@ pub fn descend(
     if point.x.is_empty() {
         return Ok(());
     }
-    if smooth.is_quadratic() {
+    if smooth.facts().is_quadratic {
         let outcome =
             Subproblem::new(smooth, penalty, optimality, workspace).solve(point, aim, run);
         point.value = run.timed(|p| &mut p.checks, |_| smooth.move_to(&point.x));
@@ -109,7 +109,7 @@ pub fn descend(
         let before = point.value.smooth + penalty.value(&point.x);
         // At a kink the loss's rounding is that of the predictions, however small the loss.
         let cancelled =
-            if smooth.has_kink() { 2.0 * f64::EPSILON * optimality.null_loss } else { 0.0 };
+            if smooth.facts().has_kink { 2.0 * f64::EPSILON * optimality.null_loss } else { 0.0 };
         let noise = VALUE_NOISE * (point.value.exact + before.abs()) + cancelled;
         let length =
             run.timed(|p| &mut p.checks, |_| search(smooth, penalty, point, next.x, noise));

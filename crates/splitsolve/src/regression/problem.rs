@@ -9,7 +9,8 @@ use splitsolve_linalg::vector::dot;
 use super::dual::Dual;
 use super::losses::Moments;
 use super::{
-    LinearModel, Loss, Optimality, Predictor, Separable, Smooth, Start, Term, Value, WorkingSet,
+    Balance, LinearModel, Loss, Optimality, Predictor, Separable, Smooth, Start, Term, Value,
+    WorkingSet,
 };
 use crate::{Error, Result};
 
@@ -84,14 +85,20 @@ pub struct Problem {
 impl Problem {
     /// Messages call the features `name`.
     pub fn new(model: &LinearModel, survey: Survey, tol: f64, name: &str) -> Result<Self> {
-        let Survey { squares, gradient, slope_squares, .. } = &survey;
+        let Survey { loss, squares, constants, value, gradient, slope_squares, .. } = &survey;
         // With nothing to explain, any unit will do.
         let slope = if *slope_squares > 0.0 { *slope_squares } else { f64::MIN_POSITIVE.sqrt() };
+        let (weight, null) = (squares[squares.len() - 1], (value.exact, &gradient[..]));
         let optimality = Optimality {
             squares: squares.clone(),
             units: squares.iter().map(|square| square.sqrt() * slope.sqrt()).collect(),
-            null_loss: survey.value.exact,
-            quadratic: survey.loss == Loss::Squared,
+            null_loss: value.capped,
+            loss: *loss,
+            means: model.intercept.then(|| survey.centers.clone()),
+            balance: model
+                .intercept
+                .then(|| Balance::new(*loss, weight, constants, null))
+                .flatten(),
             tol,
         };
         // Centring alone gives the intercept of least squares.
@@ -132,7 +139,7 @@ impl Problem {
         let pays = *loss == Loss::Squared && squares.len() <= rows.widest_gram(solves);
         match pays.then(|| gram(rows, squares.len(), run)).flatten() {
             Some(gram) => {
-                Box::new(Moments::new(squares.len(), gram, value.exact, gradient.clone()))
+                Box::new(Moments::new(rows.smooth(), gram, value.exact, gradient.clone()))
             }
             None => rows.smooth(),
         }
@@ -167,10 +174,15 @@ impl Problem {
 
     /// The solver's `x` in the user's terms: each output's coefficients, then its intercept.
     pub fn publish(&self, x: &[f64]) -> Vec<f64> {
-        let (mut x, width) = (x.to_vec(), self.features() + 1);
-        for (output, x) in x.chunks_mut(width).enumerate() {
-            x[width - 1] += self.intercept_shift(output, x);
-        }
+        self.with_offsets(self.optimality.uncentred(x))
+    }
+
+    /// The same, from intercepts for the features as given and the targets less their offsets.
+    pub fn with_offsets(&self, mut x: Vec<f64>) -> Vec<f64> {
+        let width = self.features() + 1;
+        x.chunks_mut(width)
+            .zip(&self.survey.offsets)
+            .for_each(|(x, offset)| x[width - 1] += offset);
         if self.survey.loss == Loss::Multinomial {
             // A common shift of the classes changes nothing, so the intercepts sum to zero.
             let mean = x.chunks(width).map(|x| x[width - 1]).sum::<f64>() / self.outputs() as f64;

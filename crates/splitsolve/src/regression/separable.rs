@@ -40,16 +40,16 @@ impl Term {
     /// zero exactly when `x` is optimal.
     #[inline(always)]
     pub fn descent(&self, x: f64, gradient: f64) -> f64 {
-        let force = -gradient - self.l2 * x;
-        let resists = |held: bool, slope: f64| if held { f64::INFINITY } else { slope };
-        let down = resists(x <= self.lower, if x > 0.0 { -self.l1 } else { self.l1 });
-        let up = resists(x >= self.upper, if x < 0.0 { -self.l1 } else { self.l1 });
-        force - clip(force, -down, up)
+        let steepest = -gradient - self.l2 * x;
+        let limit = |held: bool, slope: f64| if held { f64::INFINITY } else { slope };
+        let down = limit(x <= self.lower, if x > 0.0 { -self.l1 } else { self.l1 });
+        let up = limit(x >= self.upper, if x < 0.0 { -self.l1 } else { self.l1 });
+        steepest - clip(steepest, -down, up)
     }
 
     /// Minus `gradient`, unless a bound at zero holds against it.
     #[inline]
-    pub fn force(&self, gradient: f64) -> f64 {
+    pub fn outward_slope(&self, gradient: f64) -> f64 {
         let blocked = if gradient > 0.0 { self.lower >= 0.0 } else { self.upper <= 0.0 };
         if blocked { 0.0 } else { -gradient }
     }
@@ -218,11 +218,11 @@ impl Separable {
     /// A multiple of the penalty at which zero is optimal for every penalised block, given the
     /// gradient at zero. It is the least one unless a block has both kinds of weight.
     pub fn zeroing_strength(&self, gradient: &[f64]) -> f64 {
-        let force = |i: usize, term: &Term| term.force(gradient[i]);
+        let slope = |i: usize, term: &Term| term.outward_slope(gradient[i]);
         let mut strength = 0.0_f64;
         self.for_each_block(|block| {
-            let alone = self.fold(&block, f64::max, |i, term| (force(i, term) / term.l1).abs());
-            let needed = alone.min(self.norm(&block, force) / block.weight);
+            let alone = self.fold(&block, f64::max, |i, term| (slope(i, term) / term.l1).abs());
+            let needed = alone.min(self.norm(&block, slope) / block.weight);
             strength = strength.max(if needed.is_finite() { needed } else { 0.0 });
         });
         strength
@@ -250,8 +250,8 @@ impl Separable {
         if block.weight > 0.0 {
             match self.norm(block, |i, _| x[i]) {
                 0.0 => {
-                    let force = self.norm(block, |i, term| term.descent(0.0, gradient[i]));
-                    kept = (1.0 - block.weight / force).max(0.0);
+                    let size = self.norm(block, |i, term| term.descent(0.0, gradient[i]));
+                    kept = (1.0 - block.weight / size).max(0.0);
                 }
                 norm => slope = block.weight / norm,
             }
@@ -274,31 +274,31 @@ impl Separable {
         }
     }
 
-    /// With stiffness `s = rho + l2`, the group's norm turns each `z` into `z s r / (s r + weight)`,
-    /// where `r` is the norm of the result. Unequal stiffnesses let a group mix units.
+    /// With curvature `s = rho + l2`, the group's norm turns each `z` into `z s r / (s r + weight)`,
+    /// where `r` is the norm of the result. Unequal curvatures let a group mix units.
     fn shrink_group(&self, block: &Block<'_>, rho: &[f64], z: &mut [f64]) {
         if block.weight == 0.0 {
             return;
         }
-        let stiffness = |i: usize, j: usize| rho[i] + self.terms[j].l2;
-        let force = self.norm(block, |i, term| z[i] * (rho[i] + term.l2));
-        if force <= block.weight {
+        let curvature = |i: usize, j: usize| rho[i] + self.terms[j].l2;
+        let size = self.norm(block, |i, term| z[i] * (rho[i] + term.l2));
+        if size <= block.weight {
             return self.for_each_entry(block, |i, _| z[i] = 0.0);
         }
-        let stiffest = self.fold(block, larger, |i, term| rho[i] + term.l2);
-        if self.fold(block, larger, |i, term| stiffest - (rho[i] + term.l2)) == 0.0 {
-            let kept = 1.0 - block.weight / force;
+        let largest = self.fold(block, larger, |i, term| rho[i] + term.l2);
+        if self.fold(block, larger, |i, term| largest - (rho[i] + term.l2)) == 0.0 {
+            let kept = 1.0 - block.weight / size;
             return self.for_each_entry(block, |i, _| z[i] *= kept);
         }
-        let mut norm = (force - block.weight) / stiffest;
+        let mut norm = (size - block.weight) / largest;
         for _ in 0..NORM_STEPS {
             let (mut square, mut slope) = (0.0, 0.0);
             self.for_each_entry(block, |i, j| {
-                let ratio = stiffness(i, j) / (stiffness(i, j) * norm + block.weight);
+                let ratio = curvature(i, j) / (curvature(i, j) * norm + block.weight);
                 let part = (z[i] * ratio).powi(2);
                 (square, slope) = (square + part, slope + part * ratio);
             });
-            // Newton's method on `1 / sqrt(square) = 1`, which is linear at equal stiffness.
+            // Newton's method on `1 / sqrt(square) = 1`, which is linear at equal curvature.
             let step = square * (square.sqrt() - 1.0) / slope;
             if !(step > 4.0 * f64::EPSILON * norm) {
                 break;
@@ -306,7 +306,7 @@ impl Separable {
             norm += step;
         }
         self.for_each_entry(block, |i, j| {
-            let held = stiffness(i, j) * norm;
+            let held = curvature(i, j) * norm;
             z[i] *= held / (held + block.weight);
         });
     }

@@ -2,11 +2,16 @@
 
 use splitsolve_linalg::{Dense, Result};
 
+use super::barrier::{Query, Report};
+
 /// The loss at a point.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Value {
     /// The loss as the user stated it. It is never negative.
     pub exact: f64,
+    /// The same, with each residual capped far above the typical one. Beyond that a robust loss is
+    /// linear, so an outlying target adds only a constant, which must not loosen any test.
+    pub capped: f64,
     /// The function that the derivatives belong to. It differs if the loss has a kink.
     pub smooth: f64,
     /// The share of the duality gap that is due to rounding off the kink.
@@ -16,7 +21,7 @@ pub struct Value {
 impl Value {
     /// The value of a loss that has no kink.
     pub fn of(loss: f64) -> Self {
-        Self { exact: loss, smooth: loss, slack: 0.0 }
+        Self { exact: loss, capped: loss, smooth: loss, slack: 0.0 }
     }
 }
 
@@ -31,16 +36,32 @@ pub struct Costs {
     pub rank: usize,
 }
 
+/// What holds of a loss and its data at every point.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// Whether the Hessian is the same at every point.
+    pub is_quadratic: bool,
+    /// Whether the Hessian links the outputs. If not, each has a copy of one matrix.
+    pub links_outputs: bool,
+    /// Whether the loss has a kink, which makes its rounding that of the predictions.
+    pub has_kink: bool,
+    /// The number of samples, which bounds the size of the Lasso's support.
+    pub rows: usize,
+    /// The entries of the data, which one full gradient reads.
+    pub stored: usize,
+    /// How many columns are likely to be so nearly orthogonal that all may join at once.
+    pub independent_columns: usize,
+}
+
 /// A convex loss of the coefficients. It has a current point and a current selection of columns,
 /// and every vector but the full gradient covers that selection only.
+///
+/// The provided methods are shortcuts, or concern a kink. Leaving one out changes no verdict.
 pub trait Smooth {
-    /// Whether the Hessian is the same at every point.
-    fn is_quadratic(&self) -> bool;
+    fn facts(&self) -> Facts;
 
-    /// Whether the Hessian links the outputs. If not, each has a copy of one matrix.
-    fn links_outputs(&self) -> bool {
-        false
-    }
+    /// The answer of each place that holds samples. The current point plays no part.
+    fn examine(&mut self, query: &Query, stop: &mut dyn FnMut() -> bool) -> Result<Vec<Report>>;
 
     /// Selects `columns`, which must cover the nonzero coefficients of the current point.
     fn select(&mut self, columns: &[usize]);
@@ -98,27 +119,6 @@ pub trait Smooth {
 
     /// The costs when that corner is given.
     fn costs(&self, known: usize) -> Costs;
-
-    /// The number of samples, which bounds the size of the Lasso's support.
-    fn rows(&self) -> usize;
-
-    /// The entries of the data, which one full gradient reads.
-    fn stored(&self) -> usize;
-
-    /// How many columns are likely to be so nearly orthogonal that all may join at once.
-    fn independent_columns(&self) -> usize {
-        0
-    }
-
-    /// Whether the loss has a kink, which makes its rounding that of the predictions.
-    fn has_kink(&self) -> bool {
-        false
-    }
-
-    /// Whether the loss grows in proportion to the distance from a perfect fit, in every direction.
-    fn is_sharp(&self) -> bool {
-        false
-    }
 
     /// Rounds off the kink less, and values the current point again. `None` if there is no kink.
     fn sharpen(&mut self) -> Option<Value> {

@@ -31,7 +31,7 @@ impl<'a> Solver<'a> {
 
     /// The answer in the user's terms: each output's coefficients, then its intercept.
     pub fn answer(&self) -> Vec<f64> {
-        self.problem.publish(self.primal.x())
+        self.problem.with_offsets(self.primal.answer())
     }
 
     /// The loss's gradient there.
@@ -50,13 +50,13 @@ impl<'a> Solver<'a> {
         let [last, earlier] = self.alphas;
         self.alphas = [alpha, last];
         match self.dual {
-            Some(_) if self.primal.measures(&penalty).error() <= run.settings.tol => {}
+            Some(_) if self.primal.measures(&penalty).passes(run.settings.tol) => {}
             Some(dual) if alpha > 0.0 => self.start_from(dual, alpha, &penalty, run)?,
             // A classifier's path is nearly straight in the logarithm of alpha. On a quadratic loss,
             // the first Newton step would find the same point.
             _ if last.is_nan()
                 || !self.primal.has_worked()
-                || self.problem.optimality.quadratic => {}
+                || self.problem.optimality.is_quadratic() => {}
             _ => {
                 self.primal.anticipate(&penalty, (alpha / last).log(last / earlier).clamp(0.0, 1.0))
             }
@@ -108,7 +108,7 @@ impl<'a> Solver<'a> {
     pub fn describe(&self) -> String {
         match &self.multipliers {
             Some((solver, _)) if self.dual.is_some() && !self.primal.has_worked() => format!(
-                "ADMM solved its dual, a quadratic on a box with a column for each sample. {}",
+                "It was solved through its dual, a quadratic on a box with a column for each sample. {}",
                 solver.describe()
             ),
             _ => self.primal.describe(),

@@ -1,8 +1,9 @@
 //! The outer loop: certify on all columns, choose a few, solve on those.
 
-use splitsolve_core::{Halt, Measures, Run, Status};
-use splitsolve_linalg::vector::clip;
+use splitsolve_core::{Halt, Measures, Method, Run, Status, Veto};
+use splitsolve_linalg::vector::{clip, dot};
 
+use super::barrier::{Barrier, Certified, Outcome};
 use super::choice::{Choice, Chooser};
 use super::newton::{self, Aim};
 use super::progress::Progress;
@@ -21,11 +22,26 @@ const ROUGH_VIOLATION: f64 = 0.15;
 /// Newton steps on settled columns before the others are looked at again.
 const SETTLED_STEPS: usize = 30;
 
+/// The iterations after which the barrier method is likely to be quicker: outright, for each sample,
+/// and at most. Without the polish, which it belongs to, ADMM gets ten times as many.
+const PATIENT_ITERATIONS: [usize; 3] = [2000, 10, 20_000];
+
+/// The most times that the gradient's units are lowered to its own terms.
+const MOST_RESCALINGS: usize = 5;
+
 /// A point, with what is known of the loss there.
 pub struct Start {
     pub x: Vec<f64>,
     /// The value and the gradient, if the loss is already at `x`.
     pub known: Option<(Value, Vec<f64>)>,
+}
+
+/// What a hand-over found.
+enum Verdict {
+    Solved(Measures),
+    /// The point fails against its gradient's own terms, which the working set must now go by.
+    Rescaled,
+    Failed,
 }
 
 /// Minimises one loss plus one penalty after another, each from the last answer.
@@ -42,6 +58,8 @@ pub struct WorkingSet<'a> {
     is_ordered: bool,
     workspace: Workspace,
     rounds: usize,
+    /// The last answer, if the barrier method certified it.
+    certified: Option<Certified>,
     /// No round starts after this many iterations of the run.
     pub last_iteration: usize,
 }
@@ -60,6 +78,7 @@ impl<'a> WorkingSet<'a> {
             is_ordered: true,
             workspace: Workspace::default(),
             rounds: 0,
+            certified: None,
             last_iteration: usize::MAX,
         };
         match known {
@@ -112,8 +131,14 @@ impl<'a> WorkingSet<'a> {
         &self.x
     }
 
+    /// The last answer, with intercepts for the columns as the user gave them.
+    pub fn answer(&self) -> Vec<f64> {
+        self.certified.as_ref().map_or_else(|| self.optimality.uncentred(&self.x), |c| c.x.clone())
+    }
+
+    /// The product of the columns with the multipliers that go with it.
     pub fn gradient(&self) -> &[f64] {
-        &self.gradient
+        self.certified.as_ref().map_or(&self.gradient, |certified| &certified.gradient)
     }
 
     /// Minimises the loss plus `penalty`. `shown` turns `x` into what a callback sees.
@@ -128,32 +153,112 @@ impl<'a> WorkingSet<'a> {
         self.workspace.penalty_changed(penalty);
         let squares = &self.optimality.squares;
         self.workspace.rho.start(run.settings, &squares[..squares.len() - 1]);
+        self.certified = None;
+        if run.iterations == 0 {
+            run.method = Method::Direct;
+        }
+        let [least, per_row, most] = PATIENT_ITERATIONS;
+        let patience = (least + per_row * self.smooth.facts().rows).min(most);
+        let slow = run.iterations + patience * if run.settings.polishes() { 1 } else { 10 };
+        let (is_dual, tol) = (penalty.dual_unit.is_some(), self.optimality.tol);
         let (mut outcome, mut progress) = (Ok(()), Progress::new());
+        let (mut may_hand_over, mut rescalings) = (!is_dual, 0);
         loop {
-            let measures = run.timed(|p| &mut p.checks, |_| self.measures(penalty));
+            let mut measures = run.timed(|p| &mut p.checks, |_| self.measures(penalty));
             self.record(measures, shown, run);
-            let (error, sign) =
-                (measures.error(), if penalty.dual_unit.is_some() { -1.0 } else { 1.0 });
-            progress.note(error, sign * measures.objective, self.value.slack);
+            let sign = if is_dual { -1.0 } else { 1.0 };
+            progress.note(measures.error(), sign * measures.objective, self.value.slack);
             if progress.needs_exact_products(self.value.slack) {
                 self.smooth.distrust_rough_products();
             }
-            let status = match outcome.and_then(|()| run.check_limits()) {
+            let seems_solved = measures.passes(tol);
+            if seems_solved && !measures.gap_is_bound && !is_dual {
+                measures.veto = Some(Veto::NoEstimate);
+            }
+            let is_slow = may_hand_over && (progress.has_ended() || run.iterations >= slow);
+            let status = match std::mem::replace(&mut outcome, Ok(()))
+                .and_then(|()| run.check_limits())
+            {
                 _ if measures.is_broken() => Status::NumericalFailure,
                 Err(Halt::Fail(fault)) => return Err(fault.into()),
-                _ if error <= self.optimality.tol => Status::Solved,
+                _ if measures.passes(tol) => Status::Solved,
                 Err(Halt::Stop(status)) => status,
+                Ok(()) if seems_solved || is_slow => {
+                    match self.hand_over(penalty, &measures, seems_solved, shown, run) {
+                        Ok(Verdict::Solved(measures)) => return Ok((Status::Solved, measures)),
+                        Ok(Verdict::Rescaled) if rescalings < MOST_RESCALINGS => {
+                            (progress, rescalings) = (Progress::new(), rescalings + 1);
+                        }
+                        Ok(_) if seems_solved => {
+                            outcome = Err(Halt::Stop(Status::NumericalFailure))
+                        }
+                        Ok(_) => may_hand_over = false,
+                        Err(halt) => outcome = Err(halt),
+                    }
+                    continue;
+                }
                 Ok(()) if run.iterations_left() == 0 || run.iterations >= self.last_iteration => {
                     Status::IterationLimit
                 }
                 Ok(()) if progress.has_ended() => Status::NumericalFailure,
                 Ok(()) => {
                     outcome = self.round(penalty, &measures, &mut progress, shown, run);
+                    run.method = match self.workspace.residuals {
+                        Some(_) => Method::Admm,
+                        None if self.smooth.facts().is_quadratic => Method::ActiveSet,
+                        None => Method::Newton,
+                    };
                     continue;
                 }
             };
             return Ok((status, measures));
         }
+    }
+
+    /// Gives the current point to the barrier method: to certify, or else to go on from. If it
+    /// `seems_solved` by an estimate and that method is too dear, its entries decide.
+    fn hand_over(
+        &mut self,
+        penalty: &Separable,
+        at: &Measures,
+        seems_solved: bool,
+        shown: &dyn Fn(&[f64]) -> Vec<f64>,
+        run: &mut Run<'_>,
+    ) -> Result<Verdict, Halt> {
+        let scale = self.value.capped + penalty.value(&self.x);
+        let observe = |measures: &Measures, x: &[f64], run: &mut Run<'_>| {
+            run.observe_polish(measures, &shown(x));
+        };
+        let mut barrier = Barrier::new(&mut *self.smooth, &self.optimality, penalty, &self.x, run)?;
+        let mut outcome = barrier.certify_start(scale, run)?;
+        let is_too_large = matches!(outcome, Outcome::TooLarge);
+        if matches!(outcome, Outcome::Failed) {
+            outcome = barrier.solve(&self.gradient, scale, &observe, run)?;
+        }
+        if let Outcome::Solved(certified) = outcome {
+            let (measures, mut x) = (certified.measures, certified.x.clone());
+            observe(&measures, &x, run);
+            for (means, ones) in self.optimality.means.iter().map(|means| (means, means.len())) {
+                let centred =
+                    |x: &[f64]| penalty.terms[ones].clip(x[ones] + dot(means, &x[..ones]));
+                x.chunks_mut(ones + 1).for_each(|x| x[ones] = centred(x));
+            }
+            self.jump(&x, &[]);
+            self.certified = Some(certified);
+            return Ok(Verdict::Solved(measures));
+        }
+        if !(is_too_large && seems_solved) {
+            return Ok(Verdict::Failed);
+        }
+        // No bound can be made, so each entry of the gradient must pass against its own terms.
+        let (errors, tol) = (barrier.entrywise(scale, run)?, self.optimality.tol);
+        let units = &mut self.optimality.units;
+        for (place, &[_, terms]) in errors.iter().enumerate().filter(|(_, e)| !(e[0] <= tol)) {
+            let column = place % units.len();
+            units[column] = terms.min(0.5 * units[column]);
+        }
+        let passes = errors.iter().all(|error| error[0] <= tol);
+        Ok(if passes { Verdict::Solved(Measures { veto: None, ..*at }) } else { Verdict::Rescaled })
     }
 
     fn record(
@@ -164,7 +269,7 @@ impl<'a> WorkingSet<'a> {
     ) {
         // Short of the answer, ADMM's own residuals say more about why.
         if let Some([primal, dual]) =
-            self.workspace.residuals.filter(|_| measures.error() > run.settings.tol)
+            self.workspace.residuals.filter(|_| !measures.passes(run.settings.tol))
         {
             measures = Measures { primal, dual, entrywise: measures.error(), ..measures };
         }
@@ -178,8 +283,7 @@ impl<'a> WorkingSet<'a> {
     }
 
     fn measure(&self, penalty: &Separable, value: Value) -> Measures {
-        let measures = self.optimality.measure(penalty, &self.x, &self.gradient, value);
-        if self.smooth.is_sharp() { self.optimality.tightened(measures, value) } else { measures }
+        self.optimality.measure(penalty, &self.x, &self.gradient, value)
     }
 
     /// For a loss with a kink, moves the multipliers once their subproblem is as exact as their
@@ -191,7 +295,7 @@ impl<'a> WorkingSet<'a> {
         at: &Measures,
         progress: &Progress,
     ) -> (f64, f64) {
-        if self.value.slack <= 0.0 && !self.smooth.has_kink() {
+        if self.value.slack <= 0.0 && !self.smooth.facts().has_kink {
             return (at.error(), 0.0);
         }
         let without_slack = |this: &Self| this.measure(penalty, Value { slack: 0.0, ..this.value });
@@ -225,7 +329,7 @@ impl<'a> WorkingSet<'a> {
         let (x, gradient, units) = (&self.x[..], &self.gradient[..], &self.optimality.units[..]);
         let held = if self.is_ordered || !penalty.has_groups() { &self.columns[..] } else { &[] };
         let chooser = Chooser { penalty, x, gradient, units, held };
-        let Choice { columns, complete, settled } = chooser.choose(&*self.smooth);
+        let Choice { columns, complete, settled } = chooser.choose(&self.smooth.facts());
         self.select(columns);
         (self.rounds, self.is_ordered) = (self.rounds + 1, true);
         progress.begin(error, settled);
@@ -295,9 +399,9 @@ impl<'a> WorkingSet<'a> {
     /// How the last solve went, in words.
     pub fn describe(&self) -> String {
         if !self.has_worked() {
-            return "The starting point was already optimal, or a limit came first.".into();
+            return "It took no round on a working set.".into();
         }
-        let steps = match self.smooth.is_quadratic() {
+        let steps = match self.smooth.facts().is_quadratic {
             true => "",
             false => " The loss is replaced by its quadratic model at each Newton step.",
         };

@@ -106,17 +106,18 @@ impl Splitting for Split<'_, '_> {
         let correlations = std::mem::take(&mut this.correlations);
         this.raise_bound(|at, copies| correlations[at] + state.multiplier(at) / copies);
         this.correlations = correlations;
-        let [mut primal, mut size, mut dual, mut force] = [0.0; 4];
+        let [mut primal, mut size, mut dual, mut multiplier] = [0.0; 4];
         for (at, rho) in state.rho.values().iter().enumerate() {
             let y = state.multiplier(at);
             primal += rho * (state.a[at] - state.b[at]).powi(2);
             size += rho * state.a[at].powi(2);
             dual += (y - state.x_step_multiplier(at)).powi(2) / rho;
-            force += y * y / rho;
+            multiplier += y * y / rho;
         }
         // The gap decides, and it is of the order of the residuals' squares.
         let residual = |square: f64, size: f64| Residual::new(square.sqrt(), (size / tol).sqrt());
-        let measures = this.measures(residual(primal, size), residual(dual, size.max(force)), tol);
+        let measures =
+            this.measures(residual(primal, size), residual(dual, size.max(multiplier)), tol);
         Ok(Measures { objective: measures.objective + self.others, ..measures })
     }
 

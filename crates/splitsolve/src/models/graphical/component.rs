@@ -1,7 +1,7 @@
 //! One component of the graphical Lasso, in units where every variance is 1: its best point, and
 //! the best bound below that. Vectors hold a lower triangle by columns.
 
-use splitsolve_core::{Driver, Goal, Halt, Measures, Penalty, Residual, Run, Status};
+use splitsolve_core::{Driver, Goal, Halt, Measures, Method, Penalty, Residual, Run, Status};
 use splitsolve_linalg::Cholesky;
 use splitsolve_linalg::spectral::SymmetricEigen;
 
@@ -80,6 +80,7 @@ impl<'a> Component<'a> {
         let (order, tol, exact) = (self.members.len(), run.settings.tol, Residual::new(0.0, 1.0));
         if self.penalties.iter().all(|&penalty| penalty == 0.0) {
             self.invert_correlations()?;
+            run.method = Method::Direct;
             return Ok((Status::Solved, self.measures(exact, exact, tol)));
         }
         self.base = run.settings.rho.unwrap_or(BASE_RHO);
@@ -104,6 +105,7 @@ impl<'a> Component<'a> {
         let outcome = Split { component: self, others, precision }.run(&mut driver, goal, run);
         let status = outcome.or_else(Halt::into_status)?;
         let Measures { primal, dual, .. } = *driver.latest();
+        run.method = if self.polished { Method::Newton } else { Method::Admm };
         let [primal, dual] = if self.polished { [exact; 2] } else { [primal, dual] };
         Ok((status, self.measures(primal, dual, tol)))
     }
@@ -165,7 +167,11 @@ impl<'a> Component<'a> {
 
     pub fn measures(&self, primal: Residual, dual: Residual, tol: f64) -> Measures {
         let units: f64 = self.members.iter().map(|&i| 2.0 * self.graph.deviations[i].ln()).sum();
-        Measures { gap: Some(self.gap(tol)), ..Measures::new(self.objective + units, primal, dual) }
+        Measures {
+            gap: Some(self.gap(tol)),
+            gap_is_bound: true,
+            ..Measures::new(self.objective + units, primal, dual)
+        }
     }
 
     pub fn diagonal<'v>(&self, triangle: &'v [f64]) -> impl Iterator<Item = f64> + use<'v> {

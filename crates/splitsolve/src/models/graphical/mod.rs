@@ -73,7 +73,6 @@ impl Graph {
         let (order, components) = (self.deviations.len(), self.components());
         let [mut x, mut z] = [(); 2].map(|()| vec![0.0; order * order]);
         let (mut status, mut objective, mut gap, mut last) = (Status::Solved, 0.0, 0.0, None);
-        let mut finisher = "";
         for (index, members) in components.iter().enumerate() {
             // The largest comes last, and its checks are the ones that the user sees.
             let shown = (index + 1 == components.len()).then_some((objective, &mut x[..]));
@@ -84,11 +83,6 @@ impl Graph {
             objective += measures.objective;
             gap += measures.gap.map_or(f64::NAN, |gap| gap.value);
             last = Some(measures);
-            finisher = if component.polished {
-                "The polish, by Newton steps on the support,"
-            } else {
-                "ADMM"
-            };
         }
         let gap = Some(Residual::new(gap, 1.0));
         let measures = Measures { objective, gap, ..last.unwrap_or(Measures::UNKNOWN) };
@@ -104,7 +98,7 @@ impl Graph {
             splitting: format!(
                 "f(x) = trace(Sx) - log det x and g(z) is the L1 penalty, with x = z, on each of {} \
                  unlinked sets of variables; the largest has {}. The x-step is an \
-                 eigendecomposition and the z-step soft thresholding. {finisher} finished.",
+                 eigendecomposition and the z-step soft thresholding.",
                 components.len(),
                 components.last().map_or(0, Vec::len)
             ),

@@ -39,7 +39,7 @@ impl Dataset for Sharded<'_, '_> {
         let sample = Data::new(&x, &y).with_tasks(census.tasks);
         for (index, task) in sample.split(model.loss, &census.classes).enumerate() {
             let survey = |_: &mut Run<'_>| self.survey(model, index, task);
-            let (survey, at, samples) = run.timed(|p| &mut p.scaling, survey)?;
+            let (survey, at) = run.timed(|p| &mut p.scaling, survey)?;
             let point = Point { columns: vec![census.features], x: survey.constants[..].into() };
             let problem = &Problem::new(model, survey, tol, "X")?;
             let accepted = &|x: &[f64]| {
@@ -48,7 +48,7 @@ impl Dataset for Sharded<'_, '_> {
                 }
             };
             let is_sharpened = false;
-            let loss = Spread { link, census, problem, samples, accepted, point, at, is_sharpened };
+            let loss = Spread { link, census, problem, accepted, point, at, is_sharpened };
             let outcome = work(problem, &loss, run);
             link.borrow_mut().check().and(outcome)?;
         }
@@ -57,19 +57,19 @@ impl Dataset for Sharded<'_, '_> {
 }
 
 impl Sharded<'_, '_> {
-    /// The survey of task `index`, its loss at the null model, and the samples that have weight.
+    /// The survey of task `index`, and its loss at the null model.
     fn survey(
         &self,
         model: &LinearModel,
         index: usize,
         data::Task { loss, targets }: data::Task,
-    ) -> Result<(Survey, Evaluation, usize)> {
+    ) -> Result<(Survey, Evaluation)> {
         let (census, link) = (self.lead.census, &mut *self.lead.link.borrow_mut());
         let (outputs, features, fold) = (targets.len(), census.features, self.fold);
         let task = Task { loss: model.loss, classes: census.classes.clone(), index, fold };
         let sums = link.ask(Step::Survey(task), 2 + outputs + features);
         link.check()?;
-        let (samples, weight) = (sums[0] as usize, positive_total(sums[1])?);
+        let weight = positive_total(sums[1])?;
         let mut targets: Vec<f64> = sums[2..].iter().map(|sum| sum / weight).collect();
         let means = targets.split_off(outputs);
         // The null model depends on the targets' mean alone, or else on a rough quantile.
@@ -112,6 +112,6 @@ impl Sharded<'_, '_> {
             gradient,
             slope_squares,
         };
-        Ok((survey, at, samples))
+        Ok((survey, at))
     }
 }

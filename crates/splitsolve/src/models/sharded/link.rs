@@ -4,7 +4,8 @@ use splitsolve_core::{Halt, Profile, Run};
 
 use super::Shard;
 use super::protocol::Step;
-use crate::distributed::team::Team;
+use crate::distributed::team::{Team, agree_in};
+use crate::regression::barrier::Query;
 use crate::{Error, Result, stored};
 
 /// A step and the number of its sums, or the end.
@@ -31,7 +32,9 @@ impl Link<'_> {
         let sums = self.announce(&Some((step.clone(), len))).and_then(|_| self.obey(&step, len));
         *match step {
             Step::Survey(_) | Step::Prepare(_) => &mut self.overhead.scaling,
-            Step::Hessian(..) => &mut self.overhead.factorization,
+            Step::Hessian(..) | Step::Examine(Query::Newton(..)) => {
+                &mut self.overhead.factorization
+            }
             Step::Product(..) => &mut self.overhead.x_step,
             _ => &mut self.overhead.checks,
         } += idle(&self.run.profile) - before;
@@ -76,6 +79,11 @@ impl Link<'_> {
     }
 
     fn obey(&mut self, step: &Step, len: usize) -> Result<Vec<f64>> {
+        if matches!(step, Step::Examine(_)) {
+            let round = self.team.ask(step, &[], &mut self.run);
+            let own = round.map(|round| round.owns().flatten().copied().collect::<Vec<f64>>());
+            return Ok(agree_in(&mut self.run, own)?.concat());
+        }
         match self.team.total(step, &[], len, &mut self.run) {
             Ok(round) => Ok(round.sums.0),
             Err(Halt::Fail(fault)) => Err(fault.into()),

@@ -80,6 +80,12 @@ impl Prepared {
             Step::Sharpen(point) => self.evaluate(point, |loss| loss.sharpen()),
             Step::Soften(point) => self.evaluate(point, |loss| loss.soften()),
             Step::Hessian(point, known) => return self.hessian(point, *known, run),
+            Step::Examine(query) => {
+                let reports = self.with(|loss| loss.examine(query, &mut || run.wants_to_stop()));
+                // A shard that was stopped must not pass for one with no samples.
+                let own = reports.map_or(vec![f64::NAN; 2], |mut own| own.remove(0).encode());
+                return Ok(Answer::new(Vec::new(), own));
+            }
             Step::Product(point, v) => {
                 self.move_to(point);
                 let v = self.localised(v);
@@ -134,15 +140,21 @@ impl Prepared {
             loss.full_gradient(&mut gradient);
             loss.curvature()
         });
-        let head =
-            [value.exact, value.smooth, value.slack, self.weight * typical, self.weight * peak];
+        let head = [
+            value.exact,
+            value.capped,
+            value.smooth,
+            value.slack,
+            self.weight * typical,
+            self.weight * peak,
+        ];
         let outputs = gradient.chunks(width).flat_map(|own| globalised(own, &self.all_shifts));
         head.into_iter().chain(outputs).collect()
     }
 
     fn hessian(&mut self, point: &Point, known: usize, run: &mut Run<'_>) -> Result<Answer<Note>> {
         self.move_to(point);
-        let (width, copies) = match self.with(|loss| loss.links_outputs()) {
+        let (width, copies) = match self.with(|loss| loss.facts().links_outputs) {
             true => (self.shifts.len(), self.outputs),
             false => (self.shifts.len(), 1),
         };

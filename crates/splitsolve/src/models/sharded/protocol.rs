@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::distributed::Numbers;
 use crate::models::Loss;
+use crate::regression::barrier::Query;
 
 /// What shards are asked. Every step carries its point, so a rebuilt shard can take it up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,13 +27,15 @@ pub enum Step {
     Hessian(Point, usize),
     /// Sums: the Hessian times this vector.
     Product(Point, Numbers),
+    /// No sums: each shard's own report goes to the coordinator.
+    Examine(Query),
     /// Sums: the weight of the samples held out, and their weighted loss under each of these
     /// fits, which list their nonzero entries.
     Score(Vec<Vec<(usize, f64)>>),
 }
 
-/// The sums that lead an evaluation: the three of the value, and the two of the curvature.
-pub(super) const HEAD: usize = 5;
+/// The sums that lead an evaluation: the four of the value, and the two of the curvature.
+pub(super) const HEAD: usize = 6;
 
 /// What a shard says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]

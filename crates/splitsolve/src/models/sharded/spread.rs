@@ -8,9 +8,10 @@ use super::Census;
 use super::link::Link;
 use super::protocol::{HEAD, Point, Step};
 use crate::models::Loss;
+use crate::regression::barrier::{Query, Report};
 use crate::regression::dual::Dual;
 use crate::regression::problem::{Problem, Rows};
-use crate::regression::{Costs, Smooth, Value};
+use crate::regression::{Costs, Facts, Smooth, Value};
 
 /// The most columns whose whole Gram matrix is gathered for a path, which then needs no rounds.
 const WIDEST_GRAM: usize = 3000;
@@ -31,8 +32,6 @@ pub(super) struct Spread<'a, 'l> {
     pub link: &'a RefCell<Link<'l>>,
     pub census: &'a Census,
     pub problem: &'a Problem,
-    /// The samples that have weight.
-    pub samples: usize,
     /// Told of each point that the solver accepts, on all columns.
     pub accepted: &'a dyn Fn(&[f64]),
     pub point: Point,
@@ -52,12 +51,12 @@ pub(super) struct Evaluation {
 impl Evaluation {
     /// From the shards' `sums`. Columns with no `squares` have only rounding in theirs.
     pub fn new(sums: &[f64], squares: &[f64]) -> Self {
-        let [exact, smooth, slack, typical, peak] = std::array::from_fn(|k| sums[k]);
+        let [exact, capped, smooth, slack, typical, peak] = std::array::from_fn(|k| sums[k]);
         let entries = sums[HEAD..].iter().zip(squares.iter().cycle());
         let gradient = entries.map(|(sum, &square)| sum * f64::from(square > 0.0)).collect();
         let weight = squares[squares.len() - 1];
         let curvature = (typical / weight, peak / weight);
-        Self { value: Value { exact, smooth, slack }, gradient, curvature }
+        Self { value: Value { exact, capped, smooth, slack }, gradient, curvature }
     }
 }
 
@@ -106,12 +105,20 @@ impl Spread<'_, '_> {
 }
 
 impl Smooth for Spread<'_, '_> {
-    fn is_quadratic(&self) -> bool {
-        self.problem.survey.loss == Loss::Squared
+    fn facts(&self) -> Facts {
+        let loss = self.problem.survey.loss;
+        Facts {
+            is_quadratic: loss == Loss::Squared,
+            links_outputs: loss == Loss::Multinomial,
+            has_kink: loss.has_kink(),
+            rows: self.census.rows,
+            stored: self.census.stored,
+            independent_columns: 0,
+        }
     }
 
-    fn links_outputs(&self) -> bool {
-        self.problem.survey.loss == Loss::Multinomial
+    fn examine(&mut self, query: &Query, _: &mut dyn FnMut() -> bool) -> Result<Vec<Report>> {
+        Report::decode(&self.ask(Step::Examine(query.clone()), 0)).ok_or(Error::Stopped)
     }
 
     fn select(&mut self, columns: &[usize]) {
@@ -146,7 +153,8 @@ impl Smooth for Spread<'_, '_> {
     }
 
     fn hessian(&self, known: usize, out: &mut [f64], stop: &mut dyn FnMut() -> bool) -> Result<()> {
-        let (order, known) = (out.len().isqrt(), if self.links_outputs() { 0 } else { known });
+        let (order, known) =
+            (out.len().isqrt(), if self.facts().links_outputs { 0 } else { known });
         let places = (known..order).flat_map(|j| (0..=j).map(move |i| (i, j)));
         if known == order {
             return Ok(());
@@ -163,7 +171,7 @@ impl Smooth for Spread<'_, '_> {
 
     fn costs(&self, known: usize) -> Costs {
         let (rows, outputs) = (self.census.rows as f64, self.problem.outputs() as f64);
-        let copies = if self.links_outputs() { self.problem.outputs() } else { 1 };
+        let copies = if self.facts().links_outputs { self.problem.outputs() } else { 1 };
         let columns = self.point.columns.len() as f64;
         let density = (self.census.stored as f64 / (rows * self.width() as f64)).min(1.0);
         let pairs = ((copies as f64 * columns).powi(2) - (known as f64).powi(2)).max(0.0) / 2.0;
@@ -175,25 +183,8 @@ impl Smooth for Spread<'_, '_> {
         }
     }
 
-    fn rows(&self) -> usize {
-        self.census.rows
-    }
-
-    fn stored(&self) -> usize {
-        self.census.stored
-    }
-
-    fn has_kink(&self) -> bool {
-        matches!(self.problem.survey.loss, Loss::Hinge | Loss::Quantile { .. })
-    }
-
-    fn is_sharp(&self) -> bool {
-        matches!(self.problem.survey.loss, Loss::Quantile { .. })
-            && self.samples >= 2 * self.width()
-    }
-
     fn sharpen(&mut self) -> Option<Value> {
-        self.is_sharpened = self.has_kink();
+        self.is_sharpened = self.facts().has_kink;
         self.is_sharpened.then(|| self.evaluate(Step::Sharpen))
     }
 

@@ -2,6 +2,7 @@
 
 use splitsolve_linalg::vector::{clip, dot, norm_inf, vectorized};
 
+use super::Loss;
 use super::rows::BLOCK;
 use crate::regression::Value;
 
@@ -21,10 +22,13 @@ const NARROWEST: f64 = 1e-7;
 const CRAWLING: (f64, f64) = (0.5, 0.1);
 
 /// but by no more than this at once,
-const HASTIEST: f64 = 1e-2;
+const STEEPEST_SHARPENING: f64 = 1e-2;
 
 /// and to no less than this share of the first width.
 const FINEST: f64 = 1e-14;
+
+/// A residual this many times the typical target, and its own prediction, is capped.
+const OUTLYING: f64 = 100.0;
 
 /// `max of t r - width (t - centre)² / 2 over low <= t <= high`, for the residual `r`.
 ///
@@ -38,6 +42,8 @@ pub(super) struct Clipped {
     pub mirrored: bool,
     pub width: f64,
     pub kink: Option<Kink>,
+    /// The size of a typical target, if some are outlying, and otherwise infinity.
+    typical: f64,
 }
 
 /// The state of the method of multipliers.
@@ -52,7 +58,7 @@ pub(super) struct Kink {
 }
 
 impl Kink {
-    pub fn new(width: f64, samples: usize) -> Self {
+    fn new(width: f64, samples: usize) -> Self {
         let (centres, slacks) = (vec![0.0; samples], [f64::INFINITY; 2]);
         Self { centres, first_width: width, last_width: width, slacks }
     }
@@ -70,6 +76,48 @@ impl Kink {
 }
 
 impl Clipped {
+    /// The piecewise `loss`, on `targets` of this typical `size`.
+    pub fn new(loss: Loss, targets: &[f64], size: f64) -> Self {
+        let function = loss.function(vec![1.0], &[1.0]).expect("the loss has been validated");
+        let piece = function.terms()[0].function.pieces(0, 1.0)[0].expect("it is one piece");
+        let kink = (piece.softness == 0.0).then(|| Kink::new(size, targets.len()));
+        Self {
+            low: 0.0 - piece.slopes.1,
+            high: -piece.slopes.0,
+            mirrored: loss.is_classifier(),
+            width: if kink.is_some() { size } else { piece.softness },
+            kink,
+            typical: if norm_inf(targets) > OUTLYING * size { size } else { f64::INFINITY },
+        }
+    }
+
+    /// The width in the loss as the user stated it.
+    pub fn exact_width(&self) -> f64 {
+        if self.kink.is_some() { 0.0 } else { self.width }
+    }
+
+    /// The range of `t` for this target.
+    pub fn range(&self, target: f64) -> (f64, f64) {
+        if self.mirrored && target < 0.0 { (-self.high, -self.low) } else { (self.low, self.high) }
+    }
+
+    /// The most that a residual counts for in [`Value::capped`].
+    pub fn cap(&self, prediction: f64) -> f64 {
+        OUTLYING * (self.typical + prediction.abs())
+    }
+
+    fn capped_loss(&self, [predictions, targets, weights]: [&[f64]; 3]) -> f64 {
+        let (width, (low, high)) = (self.exact_width(), self.range(1.0));
+        let own = |((&p, y), weight): ((&f64, &f64), &f64)| {
+            // Within the parabola an outlier does move the answer.
+            let cap = self.cap(p).max(width * high);
+            let r = clip(y - p, -cap, cap);
+            let t = if r == 0.0 { 0.0 } else { clip(r / width, low, high) };
+            weight * t * (r - 0.5 * width * t)
+        };
+        predictions.iter().zip(targets).zip(weights).map(own).sum()
+    }
+
     /// Returns the loss of one output, and writes its slopes and its curvatures.
     pub fn evaluate(
         &mut self,
@@ -90,7 +138,8 @@ impl Clipped {
         }
         let [exact, smooth, slack] = totals;
         self.kink.iter_mut().for_each(|kink| kink.slacks[0] = slack);
-        Value { exact, smooth, slack }
+        let capped = if self.typical.is_finite() { self.capped_loss(inputs) } else { exact };
+        Value { exact, capped, smooth, slack }
     }
 
     /// The curvature of the tightest parabola above the loss of sample `row`, whose `residual` lies
@@ -110,7 +159,7 @@ impl Clipped {
         let finest = FINEST * first;
         let crawls = slack > CRAWLING.0 * earlier && moved * width > finest;
         let (narrowest, factor) = match crawls {
-            true if moved < CRAWLING.1 => (finest, moved.max(HASTIEST)),
+            true if moved < CRAWLING.1 => (finest, moved.max(STEEPEST_SHARPENING)),
             true => (finest, SHARPENING),
             false => (first * NARROWEST / norm_inf(&kink.centres), SHARPENING),
         };

@@ -3,10 +3,13 @@
 use splitsolve_linalg::vector::dot;
 use splitsolve_linalg::{Dense, Layout, Result};
 
-use crate::regression::{Costs, Smooth, Value};
+use crate::regression::barrier::{Query, Report};
+use crate::regression::{Costs, Facts, Smooth, Value};
 
 /// `null + slope'x + x'Gx / 2`, for each output.
-pub struct Moments {
+pub struct Moments<'a> {
+    /// The same loss on the samples, for when the Gram matrix has too few digits.
+    samples: Box<dyn Smooth + 'a>,
     gram: Dense<'static>,
     null: f64,
     /// The gradient at zero.
@@ -16,11 +19,12 @@ pub struct Moments {
     spread: Vec<f64>,
 }
 
-impl Moments {
-    pub fn new(order: usize, gram: Vec<f64>, null: f64, slope: Vec<f64>) -> Self {
+impl<'a> Moments<'a> {
+    pub fn new(samples: Box<dyn Smooth + 'a>, gram: Vec<f64>, null: f64, slope: Vec<f64>) -> Self {
+        let order = gram.len().isqrt();
         let gram = Dense::new(order, order, Layout::ColumnMajor, gram).expect("it is square");
         let (gradient, spread) = (slope.clone(), vec![0.0; slope.len()]);
-        Self { gram, null, slope, columns: Vec::new(), gradient, spread }
+        Self { samples, gram, null, slope, columns: Vec::new(), gradient, spread }
     }
 
     /// Writes `Gx` on all columns to `out`, and leaves `x` in `spread`.
@@ -43,9 +47,14 @@ impl Moments {
     }
 }
 
-impl Smooth for Moments {
-    fn is_quadratic(&self) -> bool {
-        true
+impl Smooth for Moments<'_> {
+    fn facts(&self) -> Facts {
+        let stored = self.gram.values().len();
+        Facts { stored, independent_columns: 0, ..self.samples.facts() }
+    }
+
+    fn examine(&mut self, query: &Query, stop: &mut dyn FnMut() -> bool) -> Result<Vec<Report>> {
+        self.samples.examine(query, stop)
     }
 
     fn select(&mut self, columns: &[usize]) {
@@ -87,13 +96,5 @@ impl Smooth for Moments {
     fn costs(&self, _: usize) -> Costs {
         // The matrix is always worth gathering: its factor serves a whole path.
         Costs { product: f64::INFINITY, matrix: 0.0, rank: self.gram.rows() }
-    }
-
-    fn rows(&self) -> usize {
-        usize::MAX
-    }
-
-    fn stored(&self) -> usize {
-        self.gram.values().len()
     }
 }

@@ -3,9 +3,9 @@
 use splitsolve_linalg::design::sum;
 use splitsolve_linalg::vector::dot;
 
-use super::Loss;
-use super::clipped::{Clipped, Kink};
+use super::clipped::Clipped;
 use super::logistic::{logistic, multinomial};
+use super::{Loss, SampleLoss};
 use crate::regression::Value;
 
 /// A class with less weight than this share starts as if it had this much.
@@ -14,10 +14,11 @@ const RAREST_CLASS: f64 = 1e-12;
 /// A loss on weighted samples. Predictions and targets hold one output after another.
 #[derive(Clone, Debug)]
 pub struct RowLoss<'a> {
+    pub loss: Loss,
     pub weights: &'a [f64],
     /// Values, or -1 and 1 for two classes, or 0 and 1 in each class's output.
-    targets: &'a [f64],
-    shape: Shape,
+    pub(super) targets: &'a [f64],
+    pub(super) shape: Shape,
     /// The derivative by each prediction, weighted.
     pub slopes: Vec<f64>,
     /// The second derivative, weighted. For the multinomial loss, the probabilities.
@@ -25,32 +26,27 @@ pub struct RowLoss<'a> {
 }
 
 #[derive(Clone, Debug)]
-enum Shape {
+pub(super) enum Shape {
     Squared,
     Clipped(Clipped),
     Logistic,
     Multinomial,
+    Custom(&'static dyn SampleLoss),
 }
 
 impl<'a> RowLoss<'a> {
-    /// The quantile loss's kink is first rounded off over the `size` of a typical target.
+    /// `size` is that of a typical target, which the Huber and the quantile loss need.
     pub fn new(loss: Loss, targets: &'a [f64], weights: &'a [f64], size: f64) -> Self {
-        let clipped = |low, high, width, kinked: bool| {
-            let kink = kinked.then(|| Kink::new(width, targets.len()));
-            Shape::Clipped(Clipped { low, high, mirrored: loss.is_classifier(), width, kink })
-        };
         let shape = match loss {
             Loss::Squared => Shape::Squared,
-            Loss::Huber { delta } => clipped(-delta, delta, 1.0, false),
-            Loss::SquaredHinge => clipped(0.0, f64::INFINITY, 0.5, false),
-            Loss::Hinge => clipped(0.0, 1.0, 1.0, true),
-            Loss::Quantile { quantile } => clipped(quantile - 1.0, quantile, size, true),
             Loss::Logistic => Shape::Logistic,
             Loss::Multinomial => Shape::Multinomial,
+            Loss::Custom(loss) => Shape::Custom(loss.0),
+            _ => Shape::Clipped(Clipped::new(loss, targets, size)),
         };
         let slopes = vec![0.0; targets.len()];
         let curvatures = if loss == Loss::Squared { Vec::new() } else { slopes.clone() };
-        Self { weights, targets, shape, slopes, curvatures }
+        Self { loss, weights, targets, shape, slopes, curvatures }
     }
 
     pub fn outputs(&self) -> usize {
@@ -69,14 +65,6 @@ impl<'a> RowLoss<'a> {
         !matches!(self.shape, Shape::Clipped(_))
     }
 
-    pub fn is_quantile(&self) -> bool {
-        matches!(self.shape, Shape::Clipped(Clipped { mirrored: false, kink: Some(_), .. }))
-    }
-
-    pub fn has_kink(&self) -> bool {
-        matches!(&self.shape, Shape::Clipped(shape) if shape.kink.is_some())
-    }
-
     /// The weighted second derivative of each sample, unless the loss links its outputs.
     pub fn row_curvatures(&self) -> &[f64] {
         if self.is_quadratic() { self.weights } else { &self.curvatures[..self.weights.len()] }
@@ -91,8 +79,8 @@ impl<'a> RowLoss<'a> {
             match &self.shape {
                 Shape::Logistic => 2.0 * mean.clamp(RAREST_CLASS - 1.0, 1.0 - RAREST_CLASS).atanh(),
                 Shape::Multinomial => mean.max(RAREST_CLASS).ln(),
-                Shape::Clipped(Clipped { mirrored: true, kink: None, .. }) => mean,
-                Shape::Squared | Shape::Clipped(_) => 0.0,
+                _ if self.loss == Loss::SquaredHinge => mean,
+                _ => 0.0,
             }
         };
         self.targets.chunks(self.weights.len()).map(constant).collect()
@@ -105,6 +93,7 @@ impl<'a> RowLoss<'a> {
             Shape::Clipped(shape) => (sum(&self.curvatures[..rows]) / total, 1.0 / shape.width),
             Shape::Squared => (1.0, 1.0),
             Shape::Logistic => (sum(&self.curvatures) / total, 0.25),
+            Shape::Custom(loss) => (sum(&self.curvatures) / total, loss.largest_curvature()),
             Shape::Multinomial => {
                 let spreads = self.curvatures.iter().zip(self.weights.iter().cycle());
                 let spread: f64 = spreads.map(|(p, weight)| weight * p * (1.0 - p)).sum();
@@ -115,13 +104,22 @@ impl<'a> RowLoss<'a> {
 
     /// Returns the loss at `predictions`, and sets the slopes and the curvatures.
     pub fn evaluate(&mut self, predictions: &[f64]) -> Value {
-        let Self { weights, targets, shape, slopes, curvatures } = self;
+        let Self { weights, targets, shape, slopes, curvatures, .. } = self;
         match shape {
             Shape::Squared => squared(predictions, targets, weights, slopes),
             Shape::Logistic => logistic(predictions, targets, weights, slopes, curvatures),
             Shape::Multinomial => multinomial(predictions, targets, weights, slopes, curvatures),
             Shape::Clipped(shape) => {
                 shape.evaluate([predictions, targets, weights], [slopes, curvatures])
+            }
+            Shape::Custom(loss) => {
+                let sample = |(i, &weight): (usize, &f64)| {
+                    let own = (weight > 0.0).then(|| loss.evaluate(predictions[i], targets[i]));
+                    let [value, slope, curvature] = own.unwrap_or_default().map(|own| weight * own);
+                    (slopes[i], curvatures[i]) = (slope, curvature);
+                    value
+                };
+                Value::of(weights.iter().enumerate().map(sample).sum())
             }
         }
     }
@@ -142,7 +140,7 @@ impl<'a> RowLoss<'a> {
     }
 
     /// Multiplies changes of the multinomial loss's predictions by its Hessian.
-    pub fn bend(&self, changes: &mut [f64]) {
+    pub fn multiply_linked(&self, changes: &mut [f64]) {
         let rows = self.weights.len();
         for (weights, first) in self.weights.chunks(BLOCK).zip((0..).step_by(BLOCK)) {
             let (len, mut means) = (weights.len(), [0.0; BLOCK]);

@@ -1,11 +1,12 @@
 //! A loss evaluated on the samples themselves.
 
 use splitsolve_linalg::design::{Design, Digits, Selection, sum};
-use splitsolve_linalg::vector::{axpy, count_nonzero, reduce};
+use splitsolve_linalg::vector::{axpy, reduce};
 use splitsolve_linalg::{Dense, Result};
 
 use super::RowLoss;
-use crate::regression::{Costs, Smooth, Value};
+use crate::regression::barrier::{Query, Report};
+use crate::regression::{Costs, Facts, Smooth, Value};
 
 /// The share by which the curvatures may change before the Hessian is formed again. Newton's
 /// method gains about a digit a step on one this old.
@@ -86,7 +87,13 @@ impl<'a> Samples<'a> {
     fn product(&mut self, v: &[f64], digits: Digits, out: &mut [f64]) {
         let Self { selection, loss, fixed, scratch, .. } = self;
         if loss.links_outputs() {
-            return selection.linked_product(|images| loss.bend(images), v, digits, scratch, out);
+            return selection.linked_product(
+                |images| loss.multiply_linked(images),
+                v,
+                digits,
+                scratch,
+                out,
+            );
         }
         let curvatures = fixed.as_deref().unwrap_or(loss.row_curvatures());
         selection.gram_product(curvatures, v, digits, scratch, out);
@@ -123,12 +130,19 @@ impl<'a> Samples<'a> {
 }
 
 impl Smooth for Samples<'_> {
-    fn is_quadratic(&self) -> bool {
-        self.loss.is_quadratic()
+    fn facts(&self) -> Facts {
+        Facts {
+            is_quadratic: self.loss.is_quadratic(),
+            links_outputs: self.loss.links_outputs(),
+            has_kink: self.loss.loss.has_kink(),
+            rows: self.design.rows(),
+            stored: self.design.stored(),
+            independent_columns: self.independent_columns,
+        }
     }
 
-    fn links_outputs(&self) -> bool {
-        self.loss.links_outputs()
+    fn examine(&mut self, query: &Query, stop: &mut dyn FnMut() -> bool) -> Result<Vec<Report>> {
+        Ok(vec![query.answer(self.design, &self.loss, stop)?])
     }
 
     fn select(&mut self, columns: &[usize]) {
@@ -136,7 +150,7 @@ impl Smooth for Samples<'_> {
     }
 
     fn move_to(&mut self, x: &[f64]) -> Value {
-        if !self.is_quadratic() {
+        if !self.loss.is_quadratic() {
             self.last_predictions.clone_from(&self.predictions);
         }
         self.selection.multiply(x, &mut self.predictions);
@@ -179,15 +193,6 @@ impl Smooth for Samples<'_> {
         }
     }
 
-    fn is_sharp(&self) -> bool {
-        let samples = || count_nonzero(self.loss.weights);
-        self.loss.is_quantile() && samples() >= 2 * self.design.cols()
-    }
-
-    fn has_kink(&self) -> bool {
-        self.loss.has_kink()
-    }
-
     fn fix_hessian(&mut self, may_keep: bool, damping: f64) -> bool {
         let (rows, width) = (self.design.rows(), self.width());
         let is_cheap = width <= PADDED_SHAPES.0 || rows <= PADDED_SHAPES.1 * width;
@@ -203,7 +208,7 @@ impl Smooth for Samples<'_> {
             );
             return false;
         }
-        if self.links_outputs() || self.loss.has_kink() || was_padded {
+        if self.loss.links_outputs() || self.loss.loss.has_kink() || was_padded {
             self.fixed = None;
             return false;
         }
@@ -229,7 +234,7 @@ impl Smooth for Samples<'_> {
     }
 
     fn hessian(&self, known: usize, out: &mut [f64], stop: &mut dyn FnMut() -> bool) -> Result<()> {
-        if self.links_outputs() {
+        if self.loss.links_outputs() {
             return self.linked_hessian(out, stop);
         }
         let curvatures = self.fixed.as_deref().unwrap_or(self.loss.row_curvatures());
@@ -237,7 +242,7 @@ impl Smooth for Samples<'_> {
     }
 
     fn hessian_root(&self) -> Option<Dense<'static>> {
-        self.is_quadratic().then(|| self.selection.root(self.loss.weights))?
+        self.loss.is_quadratic().then(|| self.selection.root(self.loss.weights))?
     }
 
     fn costs(&self, known: usize) -> Costs {
@@ -246,7 +251,7 @@ impl Smooth for Samples<'_> {
         let curved =
             curvatures.unwrap_or(self.loss.row_curvatures()).iter().filter(|&&c| c > 0.0).count();
         let (blocks, copies) =
-            if self.links_outputs() { (outputs * (outputs - 1) / 2, outputs) } else { (1, 1) };
+            if self.loss.links_outputs() { (outputs * (outputs - 1) / 2, outputs) } else { (1, 1) };
         let gram = self.selection.gram_cost(known.min(self.width()), curved as f64 / rows as f64);
         let (product, preparation) = self.selection.product_costs(self.digits);
         Costs {
@@ -254,18 +259,6 @@ impl Smooth for Samples<'_> {
             matrix: (blocks as f64 * gram - preparation).max(0.0),
             rank: copies * curved,
         }
-    }
-
-    fn rows(&self) -> usize {
-        self.design.rows()
-    }
-
-    fn stored(&self) -> usize {
-        self.design.stored()
-    }
-
-    fn independent_columns(&self) -> usize {
-        self.independent_columns
     }
 
     fn sharpen(&mut self) -> Option<Value> {

@@ -299,9 +299,9 @@ impl Splitting for Split<'_, '_> {
                 balanced[k] += weight * entries[k] * entries[k];
             }
         }
-        let ([primal, size, dual, force], norms) = (balanced, plain.map(f64::sqrt));
+        let ([primal, size, dual, multiplier], norms) = (balanced, plain.map(f64::sqrt));
         *residuals = [Residual::new(norms[0], norms[1]), Residual::new(norms[2], norms[3])];
-        let imbalance = ((primal / size) / (dual / force)).sqrt();
+        let imbalance = ((primal / size) / (dual / multiplier)).sqrt();
         Ok(Measures { imbalance, ..self.problem.measure(point) })
     }
 

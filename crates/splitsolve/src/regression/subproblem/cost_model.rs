@@ -83,20 +83,23 @@ impl CostModel {
         let mut price = costs.matrix + size.powi(3) / 25.0 + 10.0 * size * size;
         // The first matrix also tells how crowded the columns are.
         let first =
-            past.crowding.is_none() && price <= FIRST_MATRIX_PASSES * smooth.stored() as f64;
+            past.crowding.is_none() && price <= FIRST_MATRIX_PASSES * smooth.facts().stored as f64;
         // A quadratic's matrix gives the exact answer, which tends to spare a pass over the data.
-        let spares_a_pass = smooth.is_quadratic() && price <= smooth.stored() as f64;
+        let spares_a_pass = smooth.facts().is_quadratic && price <= smooth.facts().stored as f64;
         if price <= TRIFLING_COST || first || spares_a_pass {
             return free;
         }
-        let memory =
-            if smooth.stored() > LARGE_DATA { smooth.stored() / 2 } else { 4 * LARGE_DATA };
+        let memory = if smooth.facts().stored > LARGE_DATA {
+            smooth.facts().stored / 2
+        } else {
+            4 * LARGE_DATA
+        };
         if 3 * order * order > memory {
             price *= MEMORY_SURCHARGE;
         }
         // Even independent columns grow ill-conditioned as their number nears that of the rows.
         let crowding = size / costs.rank as f64 + past.crowding.unwrap_or(0.0);
-        let is_covered = preconditions && !smooth.is_quadratic() && 2 * face > order;
+        let is_covered = preconditions && !smooth.facts().is_quadratic && 2 * face > order;
         let room = if is_covered { 1.0 } else { (1.0 - crowding.sqrt()).max(LEAST_ROOM) };
         let expected = LEAST_PRODUCTS / room + FADING * past.demand;
         if order > LARGEST_ORDER {

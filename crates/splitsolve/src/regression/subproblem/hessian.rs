@@ -78,10 +78,10 @@ impl<'a> Hessian<'a> {
     ) -> Self {
         let len = squares.len() * outputs;
         let was_wide = std::mem::take(&mut stored.wide);
-        let order = if smooth.links_outputs() { len } else { squares.len() };
+        let order = if smooth.facts().links_outputs { len } else { squares.len() };
         let cost_model = CostModel::new(smooth, &stored.experience, [order, stored.known, face]);
         let (typical, peak) = smooth.curvature();
-        let damping = if smooth.is_quadratic() { 0.0 } else { peak * damping.max(1e-14) };
+        let damping = if smooth.facts().is_quadratic { 0.0 } else { peak * damping.max(1e-14) };
         let each =
             |factor: f64| squares.iter().cycle().take(len).map(move |square| factor * square);
         Self {
@@ -148,8 +148,8 @@ impl<'a> Hessian<'a> {
         for (i, damping) in self.damping.iter().enumerate().take(order).skip(corner) {
             entries[i * order + i] += damping;
         }
-        self.stored.experience.formed(&self.stored.entries, order, self.smooth.rows());
-        if !self.smooth.is_quadratic() {
+        self.stored.experience.formed(&self.stored.entries, order, self.smooth.facts().rows);
+        if !self.smooth.facts().is_quadratic {
             let entries = &self.stored.entries;
             // The estimate is a floor: it keeps a column that has no curvature from racing away.
             for (i, diagonal) in self.diagonal.iter_mut().enumerate() {
@@ -162,7 +162,7 @@ impl<'a> Hessian<'a> {
     /// Notes how many products this subproblem took, for the next one's choice.
     pub fn conclude(self) {
         let StoredHessian { experience, formed, .. } = self.stored;
-        experience.concluded(self.products, *formed, self.smooth.is_quadratic());
+        experience.concluded(self.products, *formed, self.smooth.facts().is_quadratic);
     }
 
     /// The formed matrix, by columns.

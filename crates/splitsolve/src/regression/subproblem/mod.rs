@@ -91,11 +91,7 @@ impl Workspace {
             false if self.hessian.wide => "a dense Cholesky factor and the matrix inversion lemma",
             false => "conjugate gradients",
         };
-        let finisher = match self.residuals.is_none() {
-            true => "The polish finished, with Newton steps on the support.",
-            false => "ADMM finished.",
-        };
-        format!("The x-step uses {x_step}, and the z-step is the penalty's prox. {finisher}")
+        format!("The x-step uses {x_step}, and the z-step is the penalty's prox.")
     }
 }
 
@@ -157,7 +153,7 @@ impl<'a> Subproblem<'a> {
         // With the Hessian at hand, the last digits cost less than another pass over the data.
         let finish = aim
             .finish
-            .filter(|_| self.hessian.is_formed() && (polishes || self.optimality.quadratic));
+            .filter(|_| self.hessian.is_formed() && (polishes || self.optimality.is_quadratic()));
         let mut target = finish.unwrap_or(aim.error);
         if finish.is_none() && self.hessian.is_formed() && !aim.counts_gap {
             target *= SPARE_ACCURACY;
@@ -171,7 +167,7 @@ impl<'a> Subproblem<'a> {
             return Ok(());
         }
         let mut admm = Admm::new(self, point.clone(), run.settings);
-        for turn in 0..if self.optimality.quadratic { TURNS } else { MODEL_TURNS } {
+        for turn in 0..if self.optimality.is_quadratic() { TURNS } else { MODEL_TURNS } {
             let iterations = match self.hessian.is_formed() {
                 true => FIRST_TURN.0 << turn,
                 false if polishes && turn == 0 => BRIEF_TURN,
@@ -234,7 +230,9 @@ impl<'a> Subproblem<'a> {
     /// The value where the model is `smooth`. A mere model can fall below zero, so the gap keeps
     /// the true loss, from an `earlier` value, as its scale.
     fn model_value(&self, earlier: Value, smooth: f64) -> Value {
-        let exact = if self.optimality.quadratic { smooth.max(0.0) } else { earlier.exact };
-        Value { exact, smooth, slack: 0.0 }
+        match self.optimality.is_quadratic() {
+            true => Value { smooth, ..Value::of(smooth.max(0.0)) },
+            false => Value { smooth, slack: 0.0, ..earlier },
+        }
     }
 }
