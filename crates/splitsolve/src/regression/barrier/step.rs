@@ -197,15 +197,19 @@ impl Barrier<'_> {
         let (tol, mut is_feasible) = (self.optimality.tol, gap.is_finite());
         for (i, &place) in self.variables.places.iter().enumerate() {
             let residual = (gradient[place] + step.slopes[i]).abs();
-            let share = step.dependent[i].map_or(SOLVE_RESIDUAL, |known| known.max(DEPENDENT_RESIDUAL));
+            let share =
+                step.dependent[i].map_or(SOLVE_RESIDUAL, |known| known.max(DEPENDENT_RESIDUAL));
             is_feasible &= residual <= share * (terms[place] + step.terms[i]);
             gradient[place] = -step.slopes[i];
         }
         let value = Value { slack: gap, ..step.value };
         // The gap is that of the rounded predictions. A smooth loss feels their error in second order.
-        let rounding = f64::EPSILON * terms.iter().zip(&self.x).map(|(t, x)| t * x.abs()).sum::<f64>();
-        let order = if self.optimality.loss.has_kink() { 1.0 } else { (rounding / step.scale).min(1.0) };
-        let bound = self.optimality.bound(&self.penalty, &self.x, &gradient, value) + order * rounding;
+        let rounding =
+            f64::EPSILON * terms.iter().zip(&self.x).map(|(t, x)| t * x.abs()).sum::<f64>();
+        let order =
+            if self.optimality.loss.has_kink() { 1.0 } else { (rounding / step.scale).min(1.0) };
+        let bound =
+            self.optimality.bound(&self.penalty, &self.x, &gradient, value) + order * rounding;
         // Zero is a dual point too, and no objective is negative.
         let gap = if is_feasible { bound.min(step.objective) } else { step.objective };
         let gap = Residual::new(gap, step.tolerance(tol) / tol);
