@@ -63,10 +63,15 @@ pub(super) fn solve(
     terms.insert(place, of_fit);
     solution.z.clear();
     (run.iterations, run.trace) = (solution.iterations, std::mem::take(&mut solution.trace));
+    run.method = solution.finished_by.unwrap_or(run.method);
     run.profile = std::mem::take(&mut solution.profile);
     let [primal, dual, gap] = [solution.primal_residual, solution.dual_residual, solution.gap]
         .map(|value| Residual::new(value, 1.0));
-    let measures = Measures { gap: Some(gap), ..Measures::new(solution.objective, primal, dual) };
+    let measures = Measures {
+        gap: Some(gap),
+        gap_is_bound: solution.certified,
+        ..Measures::new(solution.objective, primal, dual)
+    };
     Ok(Some(Answer { status: solution.status, solution, measures, terms }))
 }
 
@@ -85,16 +90,16 @@ struct Samples {
 }
 
 impl Samples {
-    /// The derivatives at zero give the weights, and the labels of a logistic loss.
+    /// The derivatives at zero give the weights.
     fn of(term: &Term, rows: usize) -> Option<Self> {
         let [zeros, mut slopes, mut weights] = [(); 3].map(|()| vec![0.0; rows]);
         term.function.derivatives(&zeros, &mut slopes, &mut weights).then_some(())?;
-        let (loss, targets, curvature) = match (term.function.quadratic(), &term.offset) {
-            (Some(_), offset) if slopes == zeros => {
+        let (loss, targets, curvature) = match (term.function.logistic_labels(), &term.offset) {
+            (None, offset) if term.function.quadratic().is_some() && slopes == zeros => {
                 (Loss::Squared, offset.as_deref().map_or(zeros, <[f64]>::to_vec), 1.0)
             }
-            (None, None) if term.function.name() == "Logistic" => {
-                (Loss::Logistic, slopes.iter().map(|slope| -slope.signum()).collect(), 0.25)
+            (Some(labels), None) => {
+                (Loss::Logistic, (0..rows).map(|i| labels.at(i)).collect(), 0.25)
             }
             _ => return None,
         };
