@@ -23,12 +23,12 @@ def test_planted_solutions(seed, quadratic, polish):
 
 
 @pytest.mark.parametrize("cone", EVERY_CONE[:1] + EVERY_CONE[2:5] + EVERY_CONE[6:7], ids=str)
-def test_newton_steps_on_each_cone(cone):
+def test_the_interior_point_method_on_each_cone(cone):
     # A fixed, far too large penalty leaves all of the work to the polish.
     problem = planted(1, [cone] * 6, variables=3 * cone.size)
     result = ss.solve_conic(*problem, tol=1e-8, rho=1e6, adaptive_rho=False, accelerate=False)
     problem.assert_solved(result, 1e-8)
-    assert "Newton polish finished" in result.splitting
+    assert result.finished_by == "interior_point"
     assert result.iterations < 100
 
 
@@ -250,7 +250,6 @@ def test_textbook_mode_is_the_three_updates():
         ({"b": [1, 0]}, "b has 2 entries but needs 3"),
         ({"q": [1, np.inf]}, r"q\[1\] is inf"),
         ({"P": -np.eye(2)}, "not positive semidefinite"),
-        ({"lb": [0, 2], "ub": 1}, r"lb\[1\] is 2"),
         ({"lb": [0, 0, 0]}, "lb has 3 entries"),
         ({"warm_start": [1.0]}, "warm_start x has 1 entries"),
     ],

@@ -4,15 +4,22 @@
 
 use std::ops::Range;
 
-use splitsolve_core::penalty;
-use splitsolve_core::{Halt, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning};
-use splitsolve_linalg::{KktMethod, vector};
+use splitsolve_core::{
+    Driver, Halt, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning, WarmStart,
+    penalty,
+};
+use splitsolve_linalg::vector;
 
 use super::Cone;
-use super::certificate::Certifier;
+use super::certificate::Cones;
+use super::gauge::Gauge;
+use super::interior_point::InteriorPoint;
 use super::model::Model;
-use super::point::{Gauge, Point};
+use super::point::Point;
 use super::projector::Projector;
+use crate::program::certifier::Certifier;
+use crate::program::shell::{Kernel, Memory};
+use crate::program::system::System;
 
 /// The proximal term, which only has to keep the linear system definite.
 const PROXIMAL: f64 = 1e-6;
@@ -48,7 +55,7 @@ const CHEAP_CHECK_PERIOD: usize = 2;
 
 /// The scaled problem and everything that iterating on it needs.
 #[derive(Debug)]
-pub(super) struct ConeSplitting {
+pub(crate) struct ConeSplitting {
     pub(super) model: Model,
     /// The point last measured, and the best so far.
     pub(super) point: Point,
@@ -57,12 +64,15 @@ pub(super) struct ConeSplitting {
     pub(super) certifier: Certifier,
     pub(super) projector: Projector,
     /// Checks since the solve began.
-    pub(super) checks: usize,
+    checks: usize,
     /// Rows that share one penalty: a curved cone's, or a single inequality.
     groups: Vec<Range<usize>>,
     /// The penalty that those of the groups are multiples of.
     base: f64,
-    rho: Vec<f64>,
+    /// The setting `rho` that the penalties started from, once there are any.
+    started_with: Option<Option<f64>>,
+    /// The slack at the last search for a proof.
+    last_slack: Vec<f64>,
     user_x: Vec<f64>,
 }
 
@@ -80,28 +90,24 @@ impl ConeSplitting {
             point: Point::zeros(&model),
             best: Point::zeros(&model),
             gauge: Gauge::new(&model),
-            certifier: Certifier::new(&model),
+            certifier: Certifier::new(&model.system),
             projector: Projector::new(model.blocks()),
             checks: 0,
             groups,
             base: 1.0,
-            rho: vec![1.0; model.b.len() + model.q.len()],
+            started_with: None,
+            last_slack: vec![0.0; model.b.len()],
             user_x: vec![0.0; model.lifting.user_variables],
             model,
         }
     }
 
-    /// The number of the driver's rows.
-    pub(super) fn rows(&self) -> usize {
-        self.rho.len()
-    }
-
     fn limit_spread(&self, multiple: f64) -> f64 {
-        if self.model.kkt.method() == KktMethod::Iterative { ITERATIVE_RANGE } else { multiple }
+        if self.model.system.is_direct() { multiple } else { ITERATIVE_RANGE }
     }
 
     /// Writes the penalties to start from.
-    pub(super) fn initial_penalty(&mut self, settings: &Settings, rho: &mut [f64]) {
+    fn initial_penalty(&mut self, settings: &Settings, rho: &mut [f64]) {
         self.base = settings.rho.unwrap_or(1.0);
         let (rows, proximal) = rho.split_at_mut(self.model.b.len());
         if settings.textbook {
@@ -113,11 +119,37 @@ impl ConeSplitting {
         proximal.fill(self.base * PROXIMAL);
     }
 
+    /// Has the driver go on from the best point.
+    pub(super) fn restart(&mut self, driver: &mut Driver) {
+        let Self { model, best, certifier, .. } = self;
+        certifier.reset();
+        driver.restart(|target, y| {
+            let (activities, x) = target.split_at_mut(best.s.len());
+            activities.iter_mut().zip(&model.b).zip(&best.s).for_each(|((out, b), s)| *out = b - s);
+            x.copy_from_slice(&best.x);
+            y.fill(0.0);
+            y[..best.y.len()].copy_from_slice(&best.y);
+        });
+    }
+
+    /// Looks for a proof of infeasibility or of unboundedness at the point last measured.
+    pub(super) fn search_for_proof(&mut self) -> Result<Option<Status>, Halt> {
+        let Self { model, point, projector, certifier, last_slack, .. } = self;
+        let (rows, columns) = (point.y.clone(), point.x.clone());
+        let mut cones =
+            Cones { model, projector, point, last_slack, has_ray: false, rows, columns };
+        let found = certifier.examine(&mut cones, (&point.x, &point.y), None);
+        last_slack.copy_from_slice(&point.s);
+        found
+    }
+
     /// The work of one iteration, in the units of `KktCost`.
     pub(super) fn iteration_work(&self) -> f64 {
         // The driver's updates and the acceleration pass over each row about this many times.
         const PASSES: f64 = 15.0;
-        self.model.kkt.cost().solve + self.projector.work + PASSES * self.rows() as f64
+        self.model.system.work.solve
+            + self.projector.work
+            + PASSES * self.model.system.rho.len() as f64
     }
 
     /// `|y| / |s|` on a group: the curvature of the cone's boundary as the multiplier weighs it,
@@ -146,10 +178,52 @@ fn toward(old: f64, wanted: f64) -> f64 {
     wanted.clamp(old / CONE_STEP, old * CONE_STEP)
 }
 
+impl Kernel for ConeSplitting {
+    type InteriorPoint = InteriorPoint;
+
+    fn system(&mut self) -> &mut System {
+        &mut self.model.system
+    }
+
+    fn inspect(&self) -> Option<(Status, Measures)> {
+        self.model.has_crossed_bounds.then_some((Status::PrimalInfeasible, Measures::UNKNOWN))
+    }
+
+    fn load(&mut self, start: &WarmStart) -> crate::Result<()> {
+        let Self { model, best, point, projector, .. } = self;
+        best.set(model, start)?;
+        projector.project(model.blocks(), &mut best.s)?;
+        projector.project_dual(model.blocks(), &mut best.y, &mut point.y)
+    }
+
+    /// A warm start keeps the penalties and the factorisation.
+    fn start(
+        &mut self,
+        from: Memory,
+        driver: &mut Driver,
+        settings: &Settings,
+    ) -> crate::Result<Measures> {
+        let mut measures = Measures::UNKNOWN;
+        if from != Memory::Nothing {
+            measures = self.gauge.measure(&self.model, &mut self.best, settings.tol)?;
+            self.point.assign(1.0, &self.best);
+        } else {
+            self.best.parts().into_iter().for_each(|part| part.fill(0.0));
+        }
+        if self.started_with.replace(settings.rho) != Some(settings.rho) || from == Memory::Nothing
+        {
+            driver.reset_penalty(|rho| self.initial_penalty(settings, rho));
+        }
+        self.checks = 0;
+        self.restart(driver);
+        Ok(measures)
+    }
+}
+
 impl Splitting for ConeSplitting {
     fn tuning(&self) -> Tuning {
-        let cost = self.model.kkt.cost();
-        let check_work = cost.products + 5.0 * self.rows() as f64;
+        let cost = self.model.system.work;
+        let check_work = cost.products + 5.0 * self.model.system.rho.len() as f64;
         let period =
             if self.projector.work > 3.0 * check_work { CHEAP_CHECK_PERIOD } else { CHECK_PERIOD };
         let patience = FIRST_PERIOD + (PERIOD_GROWTH * (self.checks * period) as f64) as usize;
@@ -165,25 +239,11 @@ impl Splitting for ConeSplitting {
     }
 
     fn set_penalty(&mut self, rho: &Penalty, run: &mut Run<'_>) -> Result<(), Halt> {
-        self.rho.copy_from_slice(rho.values());
-        let (rows, proximal) = self.rho.split_at(self.model.b.len());
-        run.profile.factorizations += 1;
-        let factorize = |run: &mut Run<'_>| {
-            self.model.kkt.factorize(proximal, rows, &mut || run.wants_to_stop())
-        };
-        run.timed(|p| &mut p.factorization, factorize).map(drop).map_err(|_| run.stopped())
+        self.model.system.set_penalty(rho.values(), run)
     }
 
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
-        let rows = self.model.b.len();
-        let (ax, x) = a.split_at_mut(rows);
-        ax.copy_from_slice(&target[..rows]);
-        let pulls = self.rho[rows..].iter().zip(&target[rows..]).zip(&self.model.q);
-        x.iter_mut().zip(pulls).for_each(|(x, ((rho, target), q))| *x = rho * target - q);
-        self.model.kkt.solve(x, ax, &mut || run.wants_to_stop());
-        run.profile.linear_solves += 1;
-        // The solve leaves `rho (Ax - target)`, so `Ax` needs no product.
-        ax.iter_mut().zip(target).zip(&self.rho).for_each(|((ax, t), rho)| *ax = t + *ax / rho);
+        self.model.system.x_step(target, a, run);
         Ok(())
     }
 
@@ -204,9 +264,9 @@ impl Splitting for ConeSplitting {
         x.copy_from_slice(&state.a[b.len()..]);
         // Written so, the multiplier is exactly zero where the projection moved nothing.
         for (row, y) in y.iter_mut().enumerate() {
-            *y = self.rho[row] * (s[row] - (b[row] - state.v[row]));
+            *y = self.model.system.rho[row] * (s[row] - (b[row] - state.v[row]));
         }
-        Ok(self.gauge.measure(&self.model, &self.point, run.settings.tol)?)
+        Ok(self.gauge.measure(&self.model, &mut self.point, run.settings.tol)?)
     }
 
     fn solution(&mut self) -> &[f64] {
@@ -218,7 +278,7 @@ impl Splitting for ConeSplitting {
         if !self.certifier.suspicion.search_is_due(self.checks) {
             return Ok(None);
         }
-        Ok(self.certifier.examine(&self.model, &self.point, &mut self.projector)?)
+        self.search_for_proof()
     }
 
     fn keep_best(&mut self, _: &State) {
@@ -242,7 +302,7 @@ impl Splitting for ConeSplitting {
             }
         }
         let moved = |(new, old): (&f64, &f64)| (new / old).max(old / new) > WORTH_FACTORIZING;
-        let changed = rho.iter().zip(&self.rho).any(moved);
+        let changed = rho.iter().zip(&self.model.system.rho).any(moved);
         if changed {
             self.base = base;
         }

@@ -1,156 +1,166 @@
-//! The search for [proofs](crate::program::proof) of infeasibility and of unboundedness.
+//! What the [search for proofs](crate::program::certifier) needs to know of cones.
 
-use splitsolve_core::Status;
+use splitsolve_core::Halt;
+use splitsolve_linalg::Matrix;
 use splitsolve_linalg::vector::{self, norm_inf};
 
+use super::balance::absolute_product;
+use super::block::{Side, clean, magnitudes};
 use super::model::Model;
 use super::point::Point;
 use super::projector::Projector;
-use crate::Result;
-use crate::program::proof::{Claim, Defect, Suspicion};
-
-/// On the scaled data, a proof must rule out solutions up to the inverse of this.
-const SCALED_RESIDUAL: f64 = 1e-8;
-
-/// Along a ray, `Pd` may be this fraction of what the diagonal of `P` alone would give.
-const FLAT: f64 = 1e-9;
+use crate::program::certifier::{ConstraintSet, Sum};
+use crate::program::proof::{Claim, Defect};
+use crate::program::system::System;
 
 /// A candidate whose residual is a larger fraction of what it proves is not worth a projection.
-const PROMISING: f64 = 1e-3;
-/// The point itself must do better, as that of any problem with a large objective would pass.
-const PROMISING_POINT: f64 = 1e-6;
+const PROMISING: f64 = 1e-5;
 
-/// Watches the checked points for a proof.
-#[derive(Clone, Debug)]
-pub(super) struct Certifier {
-    /// The candidates: multipliers of the rows, and a direction.
-    pub(super) multipliers: Vec<f64>,
-    pub(super) ray: Vec<f64>,
-    last: Point,
-    rows: [Vec<f64>; 2],
-    columns: Vec<f64>,
-    pub(super) suspicion: Suspicion,
-    /// Whether the point says how large a solution might be, and so prices a proof's residual.
-    pub(super) heeds_point: bool,
+/// Entries under each of these fractions of the largest are set to zero in turn, since a proof's
+/// zeros are only approached, and at a rate that depends on the cone.
+const THRESHOLDS: [f64; 5] = [0.0, 1e-12, 1e-9, 1e-6, 1e-3];
+
+/// Each entry of a residual may be this fraction of its terms. That is less than for boxes, since
+/// the terms count every entry of a cone at the size that the cone allows it.
+const ENTRYWISE: f64 = 1e-8;
+
+/// A residual may explain this fraction of what is proved, at the data's size or at the point.
+const EXPLAINED: f64 = 1e-3;
+
+/// The point has no say on a residual this small beside its terms. When a problem is both
+/// infeasible and unbounded, its `x` and `y` both run away, and would explain any rounding.
+const ROUNDING: f64 = 1e-12;
+
+/// Along a ray `d'Pd` may be this fraction of its terms, which is rounding. It falls as the square
+/// of the error in `d`, whereas a true curvature, however slight, stays.
+const FLAT: f64 = 1e-15;
+
+/// The cones, at one point of a run.
+pub(super) struct Cones<'a> {
+    pub(super) model: &'a Model,
+    pub(super) projector: &'a mut Projector,
+    pub(super) point: &'a Point,
+    /// The slack at the last search.
+    pub(super) last_slack: &'a [f64],
+    /// Whether the last direction has passed the test of its rows.
+    pub(super) has_ray: bool,
+    /// Room for a vector of rows, and for one of columns.
+    pub(super) rows: Vec<f64>,
+    pub(super) columns: Vec<f64>,
 }
 
-impl Certifier {
-    pub(super) fn new(model: &Model) -> Self {
-        let last = Point::zeros(model);
-        let (rows, columns) = ([last.y.clone(), last.y.clone()], last.x.clone());
-        Self {
-            multipliers: last.y.clone(),
-            ray: last.x.clone(),
-            last,
-            rows,
-            columns,
-            suspicion: Suspicion::default(),
-            heeds_point: true,
-        }
+impl ConstraintSet for Cones<'_> {
+    const FLAT: f64 = PROMISING;
+
+    fn system(&self) -> &System {
+        &self.model.system
     }
 
-    /// Forgets the points seen so far.
-    pub(super) fn reset(&mut self) {
-        self.last.parts().into_iter().for_each(|part| part.fill(0.0));
-        self.suspicion = Suspicion::default();
+    fn units(&self) -> (&[f64], &[f64]) {
+        (&self.model.units.rows, &self.model.units.columns)
     }
 
-    /// Tests the change since the last point, and the point itself.
-    pub(super) fn examine(
-        &mut self,
-        model: &Model,
-        point: &Point,
-        projector: &mut Projector,
-    ) -> Result<Option<Status>> {
-        let mut found = None;
-        for candidate in [(1.0, PROMISING), (0.0, PROMISING_POINT)] {
-            if self.proves_infeasible(model, point, candidate, projector)? {
-                found = Some(Status::PrimalInfeasible);
-                break;
-            }
-            if found.is_none() && self.proves_unbounded(model, point, candidate, projector)? {
-                found = Some(Status::DualInfeasible);
-            }
-        }
-        self.last.assign(1.0, point);
-
-        Ok(self.suspicion.confirm(found))
+    fn expected_size(&self) -> f64 {
+        1.0
     }
 
-    /// Farkas's test: `A'y = 0` and `b'y < 0`, with `y` in the dual cone.
-    fn proves_infeasible(
-        &mut self,
-        model: &Model,
-        point: &Point,
-        (weight, promising): (f64, f64),
-        projector: &mut Projector,
-    ) -> Result<bool> {
-        let (y, image, [work, _]) = (&mut self.multipliers, &mut self.columns, &mut self.rows);
-        y.copy_from_slice(&point.y);
-        vector::axpy(-weight, &self.last.y, y);
-        model.kkt.a().multiply_transposed(y, image);
-        if !(norm_inf(image) < -promising * vector::dot(&model.b, y)) {
-            return Ok(false);
+    /// The residual is left to [`proves`], which judges it in no particular units.
+    fn withstands(&self, claim: &Claim, _: &Defect) -> bool {
+        claim.withstands(&Defect::default())
+    }
+
+    fn support(&mut self, y: &mut [f64]) -> Result<Option<Sum>, Halt> {
+        let model = self.model;
+        model.a().multiply_transposed(y, &mut self.columns);
+        if !(norm_inf(&self.columns) < -PROMISING * vector::dot(&model.b, y)) {
+            return Ok(None);
         }
-        projector.project_dual(model.blocks(), y, work)?;
+        self.projector.project_dual(model.blocks(), y, &mut self.rows)?;
         model.reconcile_multipliers(y)?;
-        model.kkt.a().multiply_transposed(y, image);
-        let terms: f64 = model.b.iter().zip(&*y).map(|(b, y)| (b * y).abs()).sum();
-        let claim = Claim { proved: -vector::dot(&model.b, y), terms, length: norm_inf(y) };
-        let prices = self.heeds_point.then_some(&point.x[..]);
-        Ok(holds(&claim, image, prices, model.column_units.iter().map(|unit| unit.recip())))
+        Ok(Some(product(&model.b, y)))
     }
 
-    /// The test of a ray: `Pd = 0` and `q'd < 0`, with `-Ad` in the cone.
-    fn proves_unbounded(
-        &mut self,
-        model: &Model,
-        point: &Point,
-        (weight, promising): (f64, f64),
-        projector: &mut Projector,
-    ) -> Result<bool> {
-        let (d, [image, slack]) = (&mut self.ray, &mut self.rows);
-        d.copy_from_slice(&point.x);
-        vector::axpy(-weight, &self.last.x, d);
-        let (proved, length) = (-vector::dot(&model.q, d), norm_inf(d));
-        if !(proved > 0.0) {
-            return Ok(false);
-        }
-        model.kkt.p().multiply(d, &mut self.columns);
-        let flat = |(pd, size): (&f64, &f64)| pd.abs() <= FLAT * size * length;
+    /// Leaves the ray's slack in `rows`.
+    fn obstruct(&mut self, ad: &mut [f64], descent: f64) -> Result<bool, Halt> {
         // The slack moves with the ray, so it tells cheaply whether a projection is worth it.
-        model.kkt.a().multiply(d, image);
-        slack.copy_from_slice(image);
-        vector::add_combination([1.0, -weight], [&point.s, &self.last.s], slack);
-        if !(norm_inf(slack) < promising * proved
-            && self.columns.iter().zip(&model.curvatures).all(flat))
-        {
+        let follows = |weight: f64| {
+            let mut rows = ad.iter().zip(&self.point.s).zip(self.last_slack);
+            rows.all(|((ad, s), last)| (ad + s - weight * last).abs() < PROMISING * descent)
+        };
+        if !(std::mem::take(&mut self.has_ray) || follows(1.0) || follows(0.0)) {
             return Ok(false);
         }
-        slack.iter_mut().zip(&*image).for_each(|(slack, ad)| *slack = -ad);
-        projector.project(model.blocks(), slack)?;
-        vector::axpy(1.0, slack, image);
-        let claim = Claim { proved, terms: norm_inf(&model.q) * length, length };
-        let prices = self.heeds_point.then_some(&point.y[..]);
-        Ok(holds(
-            &claim,
-            image,
-            prices,
-            model.row_units.iter().map(|unit| unit * model.cost.factor),
-        ))
+        self.rows.iter_mut().zip(&*ad).for_each(|(slack, ad)| *slack = -ad);
+        self.projector.project(self.model.blocks(), &mut self.rows)?;
+        vector::axpy(1.0, &self.rows, ad);
+        Ok(true)
+    }
+
+    fn clean_multipliers(&mut self, _: &[f64], residual: &mut [f64], y: &mut [f64]) -> bool {
+        let (model, length) = (self.model, norm_inf(y));
+        let transposed: Matrix<'_> = model.a().view().transposed();
+        let is_proof = THRESHOLDS.into_iter().any(|threshold| {
+            clean(model.blocks(), y, threshold * length, Side::Dual);
+            transposed.multiply(y, residual);
+            let terms = absolute_product(&transposed, &magnitudes(model.blocks(), y));
+            proves(product(&model.b, y), residual, &terms, &self.point.x)
+        });
+        vector::scale(f64::from(is_proof), y);
+        is_proof
+    }
+
+    fn clean_ray(&mut self, _: &[f64], residual: &mut [f64], d: &mut [f64]) -> bool {
+        let (model, slack) = (self.model, &mut self.rows);
+        let length = norm_inf(d).max(norm_inf(slack));
+        let is_proof = THRESHOLDS.into_iter().any(|threshold| {
+            d.iter_mut().filter(|d| d.abs() <= threshold * length).for_each(|d| *d = 0.0);
+            model.a().multiply(d, residual);
+            slack.iter_mut().zip(&*residual).for_each(|(slack, ad)| *slack = -ad);
+            if self.projector.project(model.blocks(), slack).is_err() {
+                return false;
+            }
+            clean(model.blocks(), slack, threshold * length, Side::Primal);
+            vector::axpy(1.0, slack, residual);
+            let mut terms = absolute_product(model.a(), d);
+            vector::axpy(1.0, &magnitudes(model.blocks(), slack), &mut terms);
+            model.p().multiply(d, &mut self.columns);
+            let curvature = vector::dot(d, &self.columns);
+            curvature <= FLAT * product(d, &absolute_product(model.p(), d)).terms
+                && proves(product(&model.system.q, d), residual, &terms, &self.point.y)
+        });
+        vector::scale(f64::from(is_proof), d);
+        self.has_ray = is_proof;
+        is_proof
     }
 }
 
-/// Whether `residual` is too small to matter, at these `prices` and in the user's `units`.
-fn holds(
-    claim: &Claim,
-    residual: &[f64],
-    prices: Option<&[f64]>,
-    units: impl Iterator<Item = f64>,
-) -> bool {
-    let mut defect = Defect::default();
-    for (at, (&entry, unit)) in residual.iter().zip(units).enumerate() {
-        defect.add(entry, unit, prices.map_or(0.0, |prices| prices[at]));
+fn product(first: &[f64], second: &[f64]) -> Sum {
+    let mut sum = Sum::default();
+    first.iter().zip(second).for_each(|(first, second)| sum.add(first * second));
+    sum
+}
+
+/// Whether `claim` is negative by more than `residual` can explain, at its `terms` or at `prices`.
+fn proves(claim: Sum, residual: &[f64], terms: &[f64], prices: &[f64]) -> bool {
+    let errors = residual.iter().zip(terms).map(|(residual, terms)| residual.abs() / terms);
+    let (error, allowed) = (errors.fold(0.0, f64::max), -EXPLAINED * claim.value);
+    error <= ENTRYWISE
+        && error * claim.terms < allowed
+        && (error <= ROUNDING || product(residual, prices).terms < allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_residual_is_judged_by_its_own_terms_and_by_the_point() {
+        let claim = Sum { value: -1.0, terms: 3.0 };
+        assert!(proves(claim, &[1e-10, 0.0], &[1.0, 0.0], &[1.0, 1.0]));
+        // Tiny in norm, but nothing cancels it.
+        assert!(!proves(claim, &[1e-10, 1e-30], &[1.0, 1e-30], &[1.0, 1.0]));
+        // A point that far out may be feasible, unless the residual is only rounding.
+        assert!(!proves(claim, &[1e-10], &[1.0], &[1e10]));
+        assert!(proves(claim, &[1e-15], &[1.0], &[1e20]));
     }
-    claim.withstands(&defect) && defect.scaled <= SCALED_RESIDUAL * claim.proved
 }

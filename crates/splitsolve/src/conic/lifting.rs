@@ -1,16 +1,22 @@
 //! The problem that is really solved: bounds on variables become rows, rows that are switched off
-//! go, and a sparse semidefinite cone becomes one small cone for each clique.
+//! go, a second-order cone that hides a rotated one is rotated, and a sparse semidefinite cone
+//! becomes one small cone for each clique.
 //!
-//! The slack of such a cone is the sum of its cliques' slacks. Each entry belongs to one clique, and
+//! The slack of a split cone is the sum of its cliques' slacks. Each entry belongs to one clique, and
 //! the others that hold it have copies. Where a clique shares an entry with its parent, a new
 //! variable moves value between the two.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+use std::ops::Range;
 
 use splitsolve_linalg::packed::{packed_index, triangle};
 use splitsolve_linalg::{Layout, Matrix, Sparse};
 
+use super::block::{Block, blocks};
 use super::chordal::{CliqueTree, Entry};
+use super::units::{RowSum, add_rows};
 use super::{Cone, Conic};
-use crate::functions::cone::{Block, blocks};
+use crate::functions::rotate;
 use crate::program::INFINITE_BOUND;
 use crate::{Result, Settings};
 
@@ -76,7 +82,7 @@ impl Lifting {
         let (a, n) = (problem.a.to_sparse(Layout::RowMajor), problem.q.len());
         let user_rows = problem.b.len();
         let mut lifting = Self { variables: n, user_variables: n, user_rows, ..Self::default() };
-        for Block { cone, rows } in blocks(&problem.cones) {
+        for Block { cone, rows, .. } in blocks(&problem.cones) {
             let sources = rows.clone().map(|row| Source::Row(row as u32));
             match cone {
                 Cone::Nonnegative(_) => {
@@ -93,6 +99,14 @@ impl Lifting {
                         None => lifting.push(cone, sources),
                     }
                 }
+                Cone::SecondOrder(3..) => {
+                    lifting.push(cone, sources);
+                    if let Some(partner) = partner(&a, &problem.b, rows) {
+                        let block = lifting.blocks.last_mut().expect("just pushed");
+                        block.is_rotated = true;
+                        lifting.sources[block.rows.clone()].swap(1, partner);
+                    }
+                }
                 _ => lifting.push(cone, sources),
             }
         }
@@ -104,7 +118,11 @@ impl Lifting {
     fn push(&mut self, cone: Cone, sources: impl Iterator<Item = Source>) {
         let start = self.sources.len();
         self.sources.extend(sources);
-        self.blocks.push(Block { cone: cone.simplest(), rows: start..self.sources.len() });
+        self.blocks.push(Block {
+            cone: cone.simplest(),
+            rows: start..self.sources.len(),
+            is_rotated: false,
+        });
     }
 
     fn push_inequalities(&mut self, sources: impl Iterator<Item = Source>) {
@@ -142,7 +160,7 @@ impl Lifting {
                 });
             }
             let cone = Cone::Psd(size).simplest();
-            self.blocks.push(Block { cone, rows: start..self.sources.len() });
+            self.blocks.push(Block { cone, rows: start..self.sources.len(), is_rotated: false });
         }
         self.splits.push(Split { tree, first_row, first_block });
     }
@@ -209,7 +227,24 @@ impl Lifting {
             starts.push(indices.len() as u32);
         }
         let (rows, cols) = (self.sources.len(), self.variables);
-        Ok(Sparse::new(rows, cols, Layout::RowMajor, starts, indices, values)?.into())
+        let a = Sparse::new(rows, cols, Layout::RowMajor, starts, indices, values)?;
+        let sum = |row, other, sign: f64| RowSum {
+            row,
+            other,
+            weight: sign,
+            factor: sign * FRAC_1_SQRT_2,
+        };
+        add_rows(a.into(), self.rotated().flat_map(|u| [sum(u, u + 1, 1.0), sum(u + 1, u, -1.0)]))
+    }
+
+    /// The first row of each rotated cone.
+    fn rotated(&self) -> impl Iterator<Item = usize> {
+        self.blocks.iter().filter(|block| block.is_rotated).map(|block| block.rows.start)
+    }
+
+    /// Rotates those cones of a lifted slack or multiplier, or rotates them back.
+    pub(super) fn rotate(&self, values: &mut [f64]) {
+        self.rotated().for_each(|row| rotate(&mut values[row..]));
     }
 
     /// The Hessian with zeros for the new variables.
@@ -222,8 +257,10 @@ impl Lifting {
     }
 
     /// The lifted `b`.
-    pub(super) fn right_hand_side(&self, problem: &Conic<'_>) -> impl Iterator<Item = f64> {
-        self.sources.iter().map(|&source| limit(problem, source))
+    pub(super) fn right_hand_side(&self, problem: &Conic<'_>) -> Vec<f64> {
+        let mut b: Vec<f64> = self.sources.iter().map(|&source| limit(problem, source)).collect();
+        self.rotate(&mut b);
+        b
     }
 
     /// For each of the user's rows, whether a lifted one comes from it.
@@ -251,7 +288,7 @@ impl Lifting {
     pub(super) fn fits(&self, problem: &Conic<'_>) -> bool {
         let is_bound = |source: &Source| matches!(source, Source::Lower(_) | Source::Upper(_));
         let is_kept = self.kept_rows();
-        let fits = |Block { cone, mut rows }| match cone {
+        let fits = |Block { cone, mut rows, .. }| match cone {
             Cone::Nonnegative(_) => {
                 rows.all(|row| is_kept[row] == binds(problem, Source::Row(row as u32)))
             }
@@ -272,15 +309,17 @@ impl Lifting {
                 Source::Upper(variable) => bound(variable).max(0.0),
             };
         }
+        self.rotate(out);
     }
 
     /// Adds the lifted multipliers to the user's, which are zero.
     pub(super) fn lower_multipliers(
         &self,
-        lifted: impl Iterator<Item = f64>,
+        mut lifted: Vec<f64>,
         y: &mut [f64],
         y_bounds: &mut [f64],
     ) {
+        self.rotate(&mut lifted);
         for (source, value) in self.sources.iter().zip(lifted) {
             match *source {
                 Source::Row(row) => y[row as usize] = value,
@@ -297,13 +336,9 @@ impl Lifting {
     }
 
     /// Writes the user's slack. A row that is switched off has all of its `b` to spare.
-    pub(super) fn lower_slack(
-        &self,
-        lifted: impl Iterator<Item = f64>,
-        problem: &Conic<'_>,
-        s: &mut [f64],
-    ) {
+    pub(super) fn lower_slack(&self, mut lifted: Vec<f64>, problem: &Conic<'_>, s: &mut [f64]) {
         s.copy_from_slice(&problem.b);
+        self.rotate(&mut lifted);
         for (source, value) in self.sources.iter().zip(lifted) {
             match *source {
                 Source::Row(row) => s[row as usize] = value,
@@ -337,6 +372,21 @@ impl Lifting {
     }
 }
 
+/// The place, in a second-order cone, of a row that is `u - v` where the first is `u + v`.
+///
+/// A modelling layer writes `x² <= t` as `(t + 1, t - 1, 2x)`. No scaling of those rows can suit a
+/// large or a small `t`, but one of their sum and their difference can.
+fn partner(a: &Sparse<'_>, b: &[f64], rows: Range<usize>) -> Option<usize> {
+    let (columns, values) = a.lane(rows.start);
+    let cancels = |row: usize| {
+        let (other_columns, others) = a.lane(row);
+        other_columns == columns
+            && (values.iter().zip(others).any(|(own, other)| own.abs() == other.abs())
+                || columns.is_empty() && b[row] != 0.0)
+    };
+    (1..rows.len()).find(|place| cancels(rows.start + place))
+}
+
 /// The right-hand side of a row.
 fn limit(problem: &Conic<'_>, source: Source) -> f64 {
     match source {
@@ -355,4 +405,26 @@ fn binds(problem: &Conic<'_>, source: Source) -> bool {
 fn finite_bounds(problem: &Conic<'_>) -> impl Iterator<Item = Source> {
     let bounds = (0..problem.q.len() as u32).flat_map(|at| [Source::Lower(at), Source::Upper(at)]);
     bounds.filter(|&bound| binds(problem, bound))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rows_of_a_hidden_rotated_cone_are_separated_and_restored() {
+        // The slack is `(t + 1, 2x, t - 1)`.
+        let (a, b) = ([[0.0, -1.0], [-2.0, 0.0], [0.0, -1.0]], vec![1.0, 0.0, -1.0]);
+        let problem = Conic::new(vec![0.0, 1.0], a, b, [Cone::SecondOrder(3)]);
+        let (lifting, a) = Lifting::new(&problem, Splits::Never).unwrap();
+        assert!(lifting.blocks[0].is_rotated);
+        assert_eq!(a.values().len(), 2);
+        let mut slack = vec![0.0; 3];
+        a.multiply(&[3.0, 9.0], &mut slack);
+        slack.iter_mut().zip(lifting.right_hand_side(&problem)).for_each(|(s, b)| *s = b - *s);
+        assert!((2.0 * slack[0] * slack[1] - slack[2] * slack[2]).abs() < 1e-12);
+        let mut restored = [0.0; 3];
+        lifting.lower_slack(slack, &problem, &mut restored);
+        assert!(restored.iter().zip([10.0, 6.0, 8.0]).all(|(s, own)| (s - own).abs() < 1e-12));
+    }
 }

@@ -1,8 +1,8 @@
 //! A cone program with only linear cones, as a QP.
 
+use super::block::blocks;
 use super::{Cone, Conic};
 use crate::Solution;
-use crate::functions::cone::blocks;
 use crate::qp::Qp;
 
 /// The QP with `Ax = b` on the zero cones and `Ax <= b` on the others.

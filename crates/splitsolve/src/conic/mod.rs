@@ -19,21 +19,25 @@
 //!
 //! A problem whose cones are all linear is a [QP](crate::qp). Any other is lifted (bounds become
 //! rows, and sparse semidefinite cones become small ones), scaled into a model, and solved by ADMM,
-//! which hands over to Newton steps when those are cheaper.
+//! which hands over to an interior-point method when that is cheaper.
 
 mod admm;
+mod balance;
+mod block;
 mod certificate;
 mod chordal;
 mod curved;
+mod entrywise;
+mod gauge;
+mod interior_point;
 mod lifting;
 mod linear;
 mod model;
 mod point;
-mod polish;
 mod problem;
 mod projector;
 mod solver;
-mod strategy;
+mod units;
 
 pub use crate::functions::Cone;
 pub use problem::Conic;

@@ -2,20 +2,21 @@
 
 use splitsolve_core::{Halt, Run};
 use splitsolve_linalg::equilibrate::{Equilibration, scaled};
-use splitsolve_linalg::packed::{packed_index, triangle, unpack_lower};
+use splitsolve_linalg::packed::{packed_index, unpack_lower};
 use splitsolve_linalg::spectral::{SymmetricEigen, Vectors};
 use splitsolve_linalg::{Kkt, Layout, Matrix, vector};
 
+use super::Conic;
+use super::balance::{self, typical};
+use super::block::Block;
 use super::lifting::{Lifting, Source};
-use super::{Cone, Conic};
+use super::point::Point;
+use super::units::{Data, Units};
 use crate::Result;
 use crate::evidence::Magnitudes;
-use crate::functions::cone::Block;
 use crate::program::stopping::Cost;
+use crate::program::system::System;
 use crate::program::update::{has_drifted, in_pattern_of};
-
-/// Entries under this fraction of a vector's largest are rounding, and say nothing of its size.
-const NEGLIGIBLE: f64 = 1e-12;
 
 /// Cliques' multipliers are kept this far inside the cone, beside their largest eigenvalue, so
 /// that completing them is stable.
@@ -24,20 +25,20 @@ const COMPLETION_MARGIN: f64 = 1e-12;
 /// The scaled data, and the units that lead back to the user's.
 #[derive(Debug)]
 pub(super) struct Model {
-    pub(super) kkt: Kkt,
-    pub(super) q: Vec<f64>,
+    pub(super) system: System,
     pub(super) b: Vec<f64>,
-    /// The diagonal of `P`.
-    pub(super) curvatures: Vec<f64>,
     pub(super) lifting: Lifting,
-    /// The user's `x` is the scaled one times these.
-    pub(super) column_units: Vec<f64>,
-    /// The user's `s` is the scaled one times these.
-    pub(super) row_units: Vec<f64>,
-    pub(super) cost: Cost,
+    pub(super) units: Units,
+    /// If the units come from a point: the change from those that the data suggested.
+    pub(super) change: Option<Units>,
+    /// That point, or else zero.
+    pub(super) center: Vec<f64>,
+    /// Whether some variable's lower bound lies above its upper one.
+    pub(super) has_crossed_bounds: bool,
     /// The sizes of the rows and columns before scaling.
     pub(super) magnitudes: Magnitudes,
-    is_scaled: bool,
+    /// The far bounds and the [`Model::sizes`] that the scaling saw, if there was any.
+    scaled_for: Option<(Vec<usize>, Vec<f64>)>,
 }
 
 impl Model {
@@ -49,42 +50,72 @@ impl Model {
         a: Matrix<'static>,
         run: &mut Run<'_>,
     ) -> std::result::Result<Self, Halt> {
-        let (is_scaled, magnitudes) = (run.settings.scales(), Magnitudes::of(&problem.a));
-        let (p, a, Equilibration { cols, rows }, cost) = run.timed(
+        let mut q: Vec<f64> = problem.q.iter().map(|q| problem.sense() * q).collect();
+        q.resize(lifting.variables, 0.0);
+        let (data, is_scaled) =
+            (Data { p, q, a, b: lifting.right_hand_side(problem) }, run.settings.scales());
+        let (units, Data { p, q, a, b }, far) = run.timed(
             |profile| &mut profile.scaling,
-            |_| {
-                let (scaling, cost) = match is_scaled {
-                    true => equilibrate(problem, &lifting, &p, &a),
-                    false => (Equilibration::identity(a.rows(), a.cols()), 1.0),
-                };
-                let Equilibration { cols, rows } = &scaling;
-                (scaled(p, cost, cols, cols), scaled(a, 1.0, rows, cols), scaling, cost)
+            |_| match is_scaled {
+                true => balance::from_data(&lifting.blocks, data),
+                false => Ok((Units::identity(&data), data, Vec::new())),
             },
-        );
+        )?;
         run.check_limits()?;
+        let kkt = run.timed(|profile| &mut profile.factorization, |_| Kkt::new(p, a, None))?;
+        let cost = Cost { factor: units.cost, constant: problem.constant, sense: problem.sense() };
         let mut model = Self {
-            curvatures: p.diagonal(),
-            kkt: run.timed(|profile| &mut profile.factorization, |_| Kkt::new(p, a, None))?,
-            q: vec![0.0; cols.len()],
-            b: vec![0.0; rows.len()],
+            center: vec![0.0; q.len()],
+            system: System::new(kkt, cost),
+            b,
             lifting,
-            column_units: cols,
-            row_units: rows.into_iter().map(f64::recip).collect(),
-            cost: Cost { factor: cost, constant: problem.constant, sense: problem.sense() },
-            magnitudes,
-            is_scaled,
+            units,
+            change: None,
+            has_crossed_bounds: problem.has_crossed_bounds(),
+            magnitudes: Magnitudes::of(&problem.a),
+            scaled_for: None,
         };
+        model.system.q = q;
+        model.scaled_for = is_scaled.then(|| (far.clone(), model.sizes(&far)));
         run.check_limits()?;
-        model.write_vectors(problem);
         Ok(model)
     }
 
-    fn write_vectors(&mut self, problem: &Conic<'_>) {
-        let costs = problem.q.iter().zip(&self.column_units);
-        let weight = self.cost.sense * self.cost.factor;
-        self.q.iter_mut().zip(costs).for_each(|(out, (q, unit))| *out = q * unit * weight);
-        let limits = self.lifting.right_hand_side(problem).zip(&self.row_units);
-        self.b.iter_mut().zip(limits).for_each(|(out, (b, unit))| *out = b / unit);
+    /// The same problem, centred on a point inside the cones and in the units that suit it, if
+    /// those do not overflow. `mu` is the point's mean product of `s` and `y`.
+    pub(super) fn around(&self, point: &Point, mu: f64) -> Result<Option<Self>> {
+        let System { kkt, q, cost, .. } = &self.system;
+        let data = Data { p: kkt.p().clone(), q: q.clone(), a: kkt.a().clone(), b: self.b.clone() };
+        let change = balance::from_point(self.blocks(), &data, point, mu);
+        let units = self.units.clone().then(&change);
+        if !units.are_normal() {
+            return Ok(None);
+        }
+        let Data { p, q, a, b } = change.scale_data(self.blocks(), data)?;
+        let mut system =
+            System::new(Kkt::new(p, a, Some(kkt.method()))?, Cost { factor: units.cost, ..*cost });
+        system.seek_feasibility(self.system.seeks_feasibility());
+        system.q = q;
+        Ok(Some(Self {
+            system,
+            b,
+            lifting: self.lifting.clone(),
+            units,
+            center: point.x.iter().zip(&change.columns).map(|(x, unit)| x / unit).collect(),
+            change: Some(self.change.clone().map_or(change.clone(), |last| last.then(&change))),
+            scaled_for: None,
+            ..*self
+        }))
+    }
+
+    /// What the scaling rests on: the least, the typical and the largest size in `b`, each of the
+    /// `far` bounds, and the typical slope.
+    fn sizes(&self, far: &[usize]) -> Vec<f64> {
+        let b = self.b.iter().map(|b| b.abs()).filter(|&size| size > 0.0);
+        let slope = typical(self.system.q.iter().chain(&self.system.curvatures).copied());
+        let sizes = [b.clone().reduce(f64::min), typical(b.clone()), b.reduce(f64::max), slope];
+        let sizes = sizes.into_iter().map(|size| size.unwrap_or(1.0));
+        sizes.chain(far.iter().map(|&row| self.b[row])).collect()
     }
 
     /// Takes the whole Hessian `p` and the `A` of `problem` under the old scaling, and says whether
@@ -94,22 +125,23 @@ impl Model {
         if !self.lifting.covers(&a, problem) {
             return Ok(false);
         }
-        let (Ok(p), Ok(a)) = (
-            in_pattern_of(self.kkt.p(), &self.lifting.widen(p)?),
-            in_pattern_of(self.kkt.a(), &self.lifting.matrix(&a)?),
-        ) else {
+        let columns = &self.units.columns;
+        let p = scaled(self.lifting.widen(p)?, self.units.cost, columns, columns);
+        let a = self.units.scale_matrix(self.blocks(), self.lifting.matrix(&a)?)?;
+        let (Ok(p), Ok(a)) =
+            (in_pattern_of(self.system.kkt.p(), &p), in_pattern_of(self.system.kkt.a(), &a))
+        else {
             return Ok(false);
         };
-        let (rows, cols): (Vec<f64>, _) =
-            (self.row_units.iter().map(|unit| unit.recip()).collect(), &self.column_units);
-        let (p, a) = (scaled(p, self.cost.factor, cols, cols), scaled(a, 1.0, &rows, cols));
         // The scaling gave every column a largest entry of about 1.
         let (_, sizes) = Equilibration::identity(a.rows(), a.cols()).sizes(None, &a);
-        if self.is_scaled && sizes.into_iter().any(|size| size > 0.0 && has_drifted(size)) {
+        if self.scaled_for.is_some()
+            && sizes.into_iter().any(|size| size > 0.0 && has_drifted(size))
+        {
             return Ok(false);
         }
-        (self.curvatures, self.magnitudes) = (p.diagonal(), Magnitudes::of(&problem.a));
-        self.kkt.set_matrices(p, a)?;
+        self.magnitudes = Magnitudes::of(&problem.a);
+        self.system.set_matrices(p, a)?;
         Ok(true)
     }
 
@@ -118,19 +150,31 @@ impl Model {
         if !self.lifting.fits(problem) {
             return false;
         }
-        self.write_vectors(problem);
-        let slope = typical(self.q.iter().chain(&self.curvatures).copied());
-        let sizes = [typical(self.b.iter().copied()), slope];
-        !self.is_scaled || !sizes.into_iter().flatten().any(has_drifted)
+        self.system.q.iter_mut().zip(&*problem.q).for_each(|(own, q)| *own = problem.sense() * q);
+        self.units.scale_cost(&mut self.system.q);
+        self.b = self.lifting.right_hand_side(problem);
+        self.units.scale_slack(&self.lifting.blocks, &mut self.b);
+        self.has_crossed_bounds = problem.has_crossed_bounds();
+        self.scaled_for.as_ref().is_none_or(|(far, old)| {
+            !self.sizes(far).iter().zip(old).any(|(new, old)| has_drifted(new / old))
+        })
     }
 
     pub(super) fn blocks(&self) -> &[Block] {
         &self.lifting.blocks
     }
 
+    pub(super) fn a(&self) -> &Matrix<'static> {
+        self.system.kkt.a()
+    }
+
+    pub(super) fn p(&self) -> &Matrix<'static> {
+        self.system.kkt.p()
+    }
+
     /// Writes the user's variables.
     pub(super) fn user_x(&self, x: &[f64], out: &mut [f64]) {
-        let values = x.iter().zip(&self.column_units);
+        let values = x.iter().zip(&self.units.columns);
         out.iter_mut().zip(values).for_each(|(out, (x, unit))| *out = x * unit);
     }
 
@@ -141,7 +185,8 @@ impl Model {
         if completes {
             self.reconcile_multipliers(y)?;
         }
-        let values = y.iter().zip(&self.row_units).map(|(y, unit)| y / (unit * self.cost.factor));
+        let mut values = y.to_vec();
+        self.units.unscale_multipliers(self.blocks(), &mut values);
         self.lifting.lower_multipliers(values, out, bounds);
         let mut splits = self.lifting.splits.iter().filter(|_| completes);
         splits.try_for_each(|split| split.tree.complete(&mut out[split.first_row..]))
@@ -150,7 +195,7 @@ impl Model {
     /// Sets the variables that link cliques, which are zero, so that each clique's slack is
     /// semidefinite if the whole is. From the leaves up, each takes no more than it must.
     pub(super) fn share_slack(&self, x: &mut [f64]) -> Result<()> {
-        let a = self.kkt.a().to_sparse(Layout::RowMajor);
+        let a = self.a().to_sparse(Layout::RowMajor);
         let mut end = self.lifting.variables;
         for split in self.lifting.splits.iter().rev() {
             let cliques = split.tree.cliques.iter().zip(self.lifting.cliques(split));
@@ -164,7 +209,7 @@ impl Model {
                 // Links are numbered as the copies are, and add to a copy in the user's units.
                 end -= share.len();
                 for (link, (place, value)) in (end..).zip(share) {
-                    let unit = self.row_units[rows.start + place] / self.column_units[link];
+                    let unit = self.units.rows[rows.start + place] / self.units.columns[link];
                     x[link] = (value - slack[place]) * unit;
                 }
             }
@@ -175,7 +220,7 @@ impl Model {
     /// Makes the cliques agree on the multipliers that they share, and then raises the diagonal of
     /// each split cone until all of its cliques are positive definite again.
     pub(super) fn reconcile_multipliers(&self, y: &mut [f64]) -> Result<()> {
-        let units = &self.row_units;
+        let units = &self.units.rows;
         for (row, source) in self.lifting.sources.iter().enumerate() {
             if let Source::Copy(owner) = *source {
                 y[row] = y[owner as usize] * units[row] / units[owner as usize];
@@ -198,60 +243,4 @@ impl Model {
         }
         Ok(())
     }
-}
-
-/// The factors for rows and columns, and the one for the objective.
-fn equilibrate(
-    problem: &Conic<'_>,
-    lifting: &Lifting,
-    p: &Matrix<'_>,
-    a: &Matrix<'_>,
-) -> (Equilibration, f64) {
-    let tie = |sizes: &mut [f64]| {
-        lifting
-            .blocks
-            .iter()
-            .for_each(|block| tie_cone(block.cone, &mut sizes[block.rows.clone()]));
-    };
-    let mut scaling = Equilibration::ruiz(None, a, tie);
-    let Equilibration { cols, rows } = &mut scaling;
-    let slope = typical(problem.q.iter().zip(&*cols).map(|(q, factor)| q * factor));
-    let curvature = typical(p.diagonal().iter().zip(&*cols).map(|(p, factor)| p * factor * factor));
-    // With no right-hand side, the minimum of the objective alone gives `x` its size.
-    let length =
-        typical(lifting.right_hand_side(problem).zip(&*rows).map(|(b, factor)| b * factor))
-            .or(slope.zip(curvature).map(|(slope, curvature)| slope / curvature))
-            .unwrap_or(1.0);
-    vector::scale(length, cols);
-    vector::scale(1.0 / length, rows);
-    let size = length * slope.unwrap_or(0.0).max(length * curvature.unwrap_or(0.0));
-    (scaling, if size.is_normal() { 1.0 / size } else { 1.0 })
-}
-
-/// Changes the sizes of a cone's rows so that dividing by them maps the cone onto itself.
-fn tie_cone(cone: Cone, sizes: &mut [f64]) {
-    match cone {
-        Cone::Zero(_) | Cone::Nonnegative(_) => {}
-        // A congruence with a diagonal matrix keeps a matrix semidefinite.
-        Cone::Psd(order) => {
-            let mut largest = vec![0.0_f64; order];
-            for ((i, j), &size) in triangle(order).zip(&*sizes) {
-                (largest[i], largest[j]) = (largest[i].max(size), largest[j].max(size));
-            }
-            let overall = vector::norm_inf(&largest);
-            let root = |size: &f64| if *size > 0.0 { *size } else { overall }.sqrt();
-            let roots: Vec<f64> = largest.iter().map(root).collect();
-            triangle(order).zip(sizes).for_each(|((i, j), size)| *size = roots[i] * roots[j]);
-        }
-        _ => sizes.fill(vector::norm_inf(sizes)),
-    }
-}
-
-/// The geometric mean of the magnitudes that are not negligible, which a few outliers barely move.
-fn typical(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut sizes: Vec<f64> = values.map(f64::abs).filter(|size| size.is_normal()).collect();
-    let floor = NEGLIGIBLE * vector::norm_inf(&sizes);
-    sizes.retain(|&size| size >= floor);
-    let logs: f64 = sizes.iter().map(|size| size.ln()).sum();
-    (!sizes.is_empty()).then(|| (logs / sizes.len() as f64).exp())
 }

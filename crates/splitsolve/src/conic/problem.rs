@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use splitsolve_linalg::{Matrix, Storage};
 
-use super::curved::{self, CurvedSolver};
+use super::curved;
 use super::{Cone, linear};
+use crate::program::shell::Shell;
 use crate::qp::{Qp, QpAnalysis};
 use crate::{Error, Result, Settings, Solution, validate};
 
@@ -62,7 +63,7 @@ impl<'a> Conic<'a> {
         if self.is_linear() {
             return Ok(linear::with_slack(linear::qp(self).solve(settings)?, &self.b));
         }
-        CurvedSolver::default().solve(self, settings)
+        curved::solve(&mut Shell::default(), self, settings)
     }
 
     /// Checks the data and analyses the linear system, without solving.
@@ -83,6 +84,11 @@ impl<'a> Conic<'a> {
         self.cones.iter().all(|cone| cone.is_linear())
     }
 
+    pub(super) fn has_crossed_bounds(&self) -> bool {
+        let (Some(lb), Some(ub)) = (&self.lb, &self.ub) else { return false };
+        lb.iter().zip(&**ub).any(|(lower, upper)| lower > upper)
+    }
+
     /// The factor that makes the objective one to minimise.
     pub(super) fn sense(&self) -> f64 {
         if self.maximize { -1.0 } else { 1.0 }
@@ -93,7 +99,16 @@ impl<'a> Conic<'a> {
         let [lb, ub] = [&self.lb, &self.ub].map(|side| side.as_ref().map(Storage::view));
         let (p, a) = (self.p.as_ref().map(Matrix::view), Some(self.a.view()));
         let Self { constant, maximize, .. } = *self;
-        Qp { p, a, lb, ub, constant, maximize, ..Qp::new(self.q.view()) }
+        Qp {
+            p,
+            a,
+            lb,
+            ub,
+            constant,
+            maximize,
+            allow_crossed_bounds: true,
+            ..Qp::new(self.q.view())
+        }
     }
 
     /// Checks the shapes, the numbers and the cones.

@@ -5,8 +5,9 @@ use std::ops::Range;
 use splitsolve_linalg::{Stop, parallel, vector};
 
 use super::Cone;
+use super::block::Block;
 use crate::Result;
-use crate::functions::cone::Block;
+use crate::functions::project_rotated;
 use crate::functions::{PsdProjector, project_exponential, project_power, project_second_order};
 
 /// Cones are grouped into tasks of at least this much work, which repays handing one to a thread,
@@ -118,6 +119,7 @@ impl Task {
             match block.cone {
                 Cone::Zero(_) => part.fill(0.0),
                 Cone::Nonnegative(_) => part.iter_mut().for_each(|value| *value = value.max(0.0)),
+                Cone::SecondOrder(_) if block.is_rotated => project_rotated(part),
                 Cone::SecondOrder(_) => project_second_order(part),
                 Cone::Psd(order) => self.semidefinite.project(part, order, stop)?,
                 Cone::Exponential => {

@@ -2,8 +2,10 @@
 
 use splitsolve_linalg::{Matrix, Storage};
 
-use super::curved::{CurvedSolver, checked_hessian};
+use super::admm::ConeSplitting;
+use super::curved::{self, checked_hessian};
 use super::{Conic, linear};
+use crate::program::shell::Shell;
 use crate::qp::{QpSolver, QpUpdate};
 use crate::{Result, Settings, Solution};
 
@@ -50,7 +52,7 @@ pub struct ConicSolver {
 #[derive(Debug)]
 enum Method {
     Linear(Box<QpSolver>),
-    Curved(Box<CurvedSolver>),
+    Curved(Box<Shell<ConeSplitting>>),
 }
 
 impl ConicSolver {
@@ -98,7 +100,7 @@ impl ConicSolver {
                 if update.p.is_some() {
                     checked_hessian(&problem, &mut || false)?;
                 }
-                solver.update(&problem, new_matrices)?;
+                curved::update(solver, &problem, new_matrices)?;
             }
         }
         self.problem = problem;
@@ -111,7 +113,7 @@ impl ConicSolver {
             Method::Linear(solver) => {
                 Ok(linear::with_slack(solver.solve(settings)?.clone(), &self.problem.b))
             }
-            Method::Curved(solver) => solver.solve(&self.problem, settings),
+            Method::Curved(solver) => curved::solve(solver, &self.problem, settings),
         }
     }
 

@@ -1,7 +1,5 @@
 //! The cones, and the rows that they take.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
 
 /// A cone that some consecutive entries of the slack must lie in.
@@ -55,19 +53,4 @@ impl Cone {
             Self::Power(_) => 250.0,
         }
     }
-}
-
-/// A cone and its rows.
-#[derive(Clone, Debug)]
-pub(crate) struct Block {
-    pub(crate) cone: Cone,
-    pub(crate) rows: Range<usize>,
-}
-
-/// The cones, each at its simplest, with their rows. Those with none are left out.
-pub(crate) fn blocks(cones: &[Cone]) -> impl Iterator<Item = Block> {
-    cones.iter().filter(|cone| cone.rows() > 0).scan(0, |next, cone| {
-        let start = std::mem::replace(next, *next + cone.rows());
-        Some(Block { cone: cone.simplest(), rows: start..*next })
-    })
 }

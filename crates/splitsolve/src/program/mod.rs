@@ -4,7 +4,6 @@
 
 pub(crate) mod certifier;
 pub(crate) mod entrywise;
-pub(crate) mod handover;
 pub(crate) mod proof;
 pub(crate) mod shell;
 pub(crate) mod stopping;

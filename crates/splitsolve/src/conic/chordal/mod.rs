@@ -8,7 +8,7 @@ mod completion;
 use splitsolve_linalg::{Layout, Ordering, Sparse};
 
 use super::lifting::Splits;
-use super::{Cone, polish};
+use super::{Cone, interior_point};
 use crate::Result;
 
 /// A smaller cone is projected too quickly for cliques to repay their overlaps.
@@ -79,7 +79,8 @@ impl CliqueTree {
                 f64::INFINITY
             })
         };
-        let whole = (projection_work(order), polish::semidefinite_work(order, variables.len()));
+        let whole =
+            (projection_work(order), interior_point::semidefinite_work(order, variables.len()));
         let (mut best, mut least) = (None, cheapest(whole));
         let overlaps = NEWTON_OVERLAP_WORK.into_iter().filter(|_| polishes);
         for overlap in std::iter::once(OVERLAP_WORK).chain(overlaps) {
@@ -150,7 +151,8 @@ impl CliqueTree {
             shared_with_children[clique.parent] += shared;
             let own = variables * (size - clique.shared) / self.order;
             admm += projection_work(size) + OVERLAP_WORK * shared as f64;
-            newton += polish::semidefinite_work(size, own + shared + shared_with_children[at]);
+            newton +=
+                interior_point::semidefinite_work(size, own + shared + shared_with_children[at]);
         }
         (admm, newton)
     }

@@ -10,4 +10,5 @@ mod tridiagonal;
 pub use exponential::project_exponential;
 pub use power::project_power;
 pub use second_order::project_second_order;
+pub(crate) use second_order::{project_rotated, rotate};
 pub use semidefinite::{PsdProjector, project_psd};

@@ -1,6 +1,8 @@
 //! The projection onto the second-order cone.
 
-use splitsolve_linalg::vector::{norm2, scale};
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use splitsolve_linalg::vector::{dot, norm2, scale};
 
 /// Projects `x`, in place, onto the cone `|x[1..]| <= x[0]`.
 pub fn project_second_order(x: &mut [f64]) {
@@ -11,5 +13,55 @@ pub fn project_second_order(x: &mut [f64]) {
     } else if norm > *bound {
         *bound = (*bound + norm) / 2.0;
         scale(*bound / norm, rest);
+    }
+}
+
+/// Maps the second-order cone onto the rotated one, `2 x[0] x[1] >= |x[2..]|²`, and back.
+pub(crate) fn rotate(x: &mut [f64]) {
+    (x[0], x[1]) = (FRAC_1_SQRT_2 * (x[0] + x[1]), FRAC_1_SQRT_2 * (x[0] - x[1]));
+}
+
+/// Projects `x`, in place, onto the rotated cone. The smaller of `x[0]` and `x[1]` keeps its
+/// digits, which rotating would lose.
+pub(crate) fn project_rotated(x: &mut [f64]) {
+    let (u, v, squares) = (x[0], x[1], dot(&x[2..], &x[2..]));
+    if 2.0 * u * v >= squares {
+        return if u + v < 0.0 {
+            x.fill(0.0)
+        };
+    }
+    // Both are √2 times what they are in the plain cone.
+    let norm = ((u - v).powi(2) + 2.0 * squares).sqrt();
+    let bound =
+        if u + v > 0.0 { 0.5 * (u + v + norm) } else { (squares - 2.0 * u * v) / (norm - u - v) };
+    let (shrink, larger) = (bound / norm, 0.5 * bound * (1.0 + (u - v).abs() / norm));
+    let smaller = shrink * squares / (norm + (u - v).abs());
+    (x[0], x[1]) = if u > v { (larger, smaller) } else { (smaller, larger) };
+    scale(shrink, &mut x[2..]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rotated_projection_is_the_plain_one_between_rotations() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        for _ in 0..1000 {
+            let mut direct = [(); 4].map(|()| rng.f64() - 0.5);
+            let mut twin = direct;
+            project_rotated(&mut direct);
+            rotate(&mut twin);
+            project_second_order(&mut twin);
+            rotate(&mut twin);
+            assert!(direct.iter().zip(twin).all(|(a, b)| (a - b).abs() < 1e-14));
+        }
+    }
+
+    #[test]
+    fn a_tiny_entry_keeps_its_digits() {
+        let mut x = [1.0, 0.0, 1e-10];
+        project_rotated(&mut x);
+        assert!((x[1] / 5e-21 - 1.0).abs() < 1e-12);
     }
 }

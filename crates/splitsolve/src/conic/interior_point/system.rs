@@ -12,9 +12,10 @@ use super::linear::{Equalities, Inequalities};
 use super::nonsymmetric::Nonsymmetric;
 use super::scaling::{Form, Scaling};
 use super::schur::Schur;
-use super::second_order::SecondOrder;
+use super::second_order::{Rotated, SecondOrder};
 use super::semidefinite::Semidefinite;
 use crate::conic::Cone;
+use crate::conic::block::Block;
 use crate::conic::model::Model;
 
 /// Added to the variables' diagonal and taken from the rows', so that any order of elimination is
@@ -52,7 +53,7 @@ pub(super) struct Unknowns {
 
 impl Unknowns {
     pub(super) fn zeros(model: &Model) -> Self {
-        Self { x: vec![0.0; model.q.len()], y: vec![0.0; model.b.len()] }
+        Self { x: vec![0.0; model.system.q.len()], y: vec![0.0; model.b.len()] }
     }
 
     fn add(&mut self, weight: f64, other: &Self) {
@@ -92,12 +93,15 @@ pub(super) struct System {
     products: Unknowns,
 }
 
-fn scaling(cone: Cone, rows: Range<usize>, a: &Sparse<'_>) -> Box<dyn Scaling> {
-    match cone {
+fn scaling(block: &Block, a: &Sparse<'_>) -> Box<dyn Scaling> {
+    match block.cone {
         Cone::Zero(_) => Box::new(Equalities),
         Cone::Nonnegative(rows) => Box::new(Inequalities(vec![1.0; rows])),
+        Cone::SecondOrder(rows) if block.is_rotated => Box::new(Rotated::new(rows)),
         Cone::SecondOrder(rows) => Box::new(SecondOrder::new(rows)),
-        Cone::Psd(order) => Box::new(Semidefinite::new(order, Schur::new(a, rows, order))),
+        Cone::Psd(order) => {
+            Box::new(Semidefinite::new(order, Schur::new(a, block.rows.clone(), order)))
+        }
         Cone::Exponential => Box::new(Nonsymmetric::new(Shape::Exponential)),
         Cone::Power(a) => Box::new(Nonsymmetric::new(Shape::Power(a))),
     }
@@ -105,7 +109,7 @@ fn scaling(cone: Cone, rows: Range<usize>, a: &Sparse<'_>) -> Box<dyn Scaling> {
 
 /// The system's entries from `P` and `A`, below the diagonal.
 fn fixed_entries(model: &Model, members: &[Member]) -> Vec<(usize, usize, f64)> {
-    let [p, a] = [model.kkt.p(), model.kkt.a()].map(|matrix| matrix.to_sparse(Layout::RowMajor));
+    let [p, a] = [model.p(), model.a()].map(|matrix| matrix.to_sparse(Layout::RowMajor));
     let mut entries: Vec<_> = p.entries().filter(|entry| entry.0 > entry.1).collect();
     for member in members.iter().filter(|member| member.form != Form::Eliminated) {
         for (row, place) in member.rows.clone().zip(member.places.0..) {
@@ -120,10 +124,10 @@ fn fixed_entries(model: &Model, members: &[Member]) -> Vec<(usize, usize, f64)> 
 
 impl System {
     pub(super) fn new(model: &Model) -> Self {
-        let (a, mut positive) = (model.kkt.a().to_sparse(Layout::RowMajor), model.q.len());
+        let (a, mut positive) = (model.a().to_sparse(Layout::RowMajor), model.system.q.len());
         let mut members = Vec::with_capacity(model.blocks().len());
         for block in model.blocks() {
-            let scaling = scaling(block.cone, block.rows.clone(), &a);
+            let scaling = scaling(block, &a);
             let (form, rows) = (scaling.form(), block.rows.clone());
             members.push(Member { scaling, form, rows, places: (0, positive) });
             positive += usize::from(form == Form::Expanded);
@@ -150,10 +154,10 @@ impl System {
     /// Takes new values of `P` and `A`, and keeps the analysis.
     pub(super) fn reread(&mut self, model: &Model) {
         self.assembly.forget_pattern();
-        let a = model.kkt.a().to_sparse(Layout::RowMajor);
+        let a = model.a().to_sparse(Layout::RowMajor);
         for (member, block) in self.members.iter_mut().zip(model.blocks()) {
             if let Cone::Psd(_) = block.cone {
-                member.scaling = scaling(block.cone, block.rows.clone(), &a);
+                member.scaling = scaling(block, &a);
             }
         }
     }
@@ -184,7 +188,7 @@ impl System {
 
     fn assemble(&mut self, model: &Model, run: &mut Run<'_>) {
         let assembly = &mut self.assembly;
-        assembly.begin(&model.curvatures);
+        assembly.begin(&model.p().diagonal());
         for member in &mut self.members {
             assembly.places = member.places;
             member.scaling.assemble(assembly, &mut || run.wants_to_stop());
@@ -270,7 +274,7 @@ impl System {
     /// Writes the factor's solution for `errors`, and if asked what the true system makes of that.
     fn substitute(&mut self, model: &Model, solution: &mut Unknowns, image: Option<&mut Unknowns>) {
         let Self { members, packed, errors, products, .. } = self;
-        let (a, variables) = (model.kkt.a(), errors.x.len());
+        let (a, variables) = (model.a(), errors.x.len());
         let eliminates = members.iter().any(|member| member.form == Form::Eliminated);
         packed.fill(0.0);
         for Member { form, rows, places, .. } in members.iter() {
@@ -314,7 +318,7 @@ impl System {
             }
         }
         a.multiply_transposed(&solution.y, &mut products.x);
-        model.kkt.p().multiply(&solution.x, &mut image.x);
+        model.p().multiply(&solution.x, &mut image.x);
         vector::axpy(1.0, &products.x, &mut image.x);
     }
 }

@@ -5,6 +5,7 @@ use splitsolve_linalg::vector::{axpy, dot, norm2, scale};
 
 use super::assembly::Assembly;
 use super::scaling::{Form, Pair, Scaling};
+use crate::functions::rotate;
 
 /// Up to this size a dense block of `H` is smaller than its expansion.
 const LARGEST_DENSE: usize = 5;
@@ -31,6 +32,33 @@ fn radius(v: &[f64]) -> f64 {
 impl SecondOrder {
     pub(super) fn new(rows: usize) -> Self {
         Self { size: 1.0, stretch: 1.0, axis: vec![0.0; rows - 1], work: vec![0.0; 3 * rows] }
+    }
+
+    /// `H = size² I + uu' - vv'`, where `u` lies along `(1, axis)` and `v` along `(1, -axis)`.
+    /// `map` is an orthogonal change of the first two rows.
+    fn assemble_mapped(&self, assembly: &mut Assembly, map: impl Fn(&mut [f64])) {
+        let (square, rows) = (self.size * self.size, self.axis.len() + 1);
+        let up = (0.5 * square * (self.stretch.powi(2) - 1.0)).sqrt();
+        let down = (0.5 * square * (1.0 - self.stretch.powi(-2))).sqrt();
+        let (mut first_u, mut first_v) = ([up, up * self.axis[0]], [down, -down * self.axis[0]]);
+        map(&mut first_u);
+        map(&mut first_v);
+        let entries = |row: usize| match row {
+            0 | 1 => (first_u[row], first_v[row]),
+            _ => (up * self.axis[row - 1], -down * self.axis[row - 1]),
+        };
+        for row in 0..rows {
+            let (u, v) = entries(row);
+            assembly.add_scaling(row, row, square);
+            if self.form() == Form::Expanded {
+                assembly.add_expansion(row, rows, u, v);
+                continue;
+            }
+            for col in 0..=row {
+                let (other_u, other_v) = entries(col);
+                assembly.add_scaling(row, col, u * other_u - v * other_v);
+            }
+        }
     }
 
     /// Multiplies `v` by a power of `W`.
@@ -67,27 +95,8 @@ impl Scaling for SecondOrder {
         self.size.is_normal() && self.stretch.is_finite()
     }
 
-    /// `H = size² I + uu' - vv'`, where `u` lies along `(1, axis)` and `v` along `(1, -axis)`.
     fn assemble(&mut self, assembly: &mut Assembly, _: Stop<'_>) {
-        let (square, rows) = (self.size * self.size, self.axis.len() + 1);
-        let up = (0.5 * square * (self.stretch.powi(2) - 1.0)).sqrt();
-        let down = (0.5 * square * (1.0 - self.stretch.powi(-2))).sqrt();
-        let entries = |row: usize| match row {
-            0 => (up, down),
-            _ => (up * self.axis[row - 1], -down * self.axis[row - 1]),
-        };
-        for row in 0..rows {
-            let (u, v) = entries(row);
-            assembly.add_scaling(row, row, square);
-            if self.form() == Form::Expanded {
-                assembly.add_expansion(row, rows, u, v);
-                continue;
-            }
-            for col in 0..=row {
-                let (other_u, other_v) = entries(col);
-                assembly.add_scaling(row, col, u * other_u - v * other_v);
-            }
-        }
+        self.assemble_mapped(assembly, |_| ());
     }
 
     fn multiply(&mut self, v: &[f64], out: &mut [f64]) {
@@ -119,6 +128,67 @@ impl Scaling for SecondOrder {
 
     fn step(&mut self, point: Pair<'_>, direction: Pair<'_>, limit: f64) -> f64 {
         limit.min(longest_step(point.s, direction.s)).min(longest_step(point.y, direction.y))
+    }
+}
+
+/// The rotated cone, `2uv >= w'w`, as the image of the plain one.
+#[derive(Debug)]
+pub(super) struct Rotated {
+    plain: SecondOrder,
+    /// Room for the images of two pairs.
+    images: [Vec<f64>; 2],
+}
+
+impl Rotated {
+    pub(super) fn new(rows: usize) -> Self {
+        Self { plain: SecondOrder::new(rows), images: [(); 2].map(|()| vec![0.0; 2 * rows]) }
+    }
+}
+
+fn rotated<'a>(pair: Pair<'_>, room: &'a mut [f64]) -> Pair<'a> {
+    let (s, y) = room.split_at_mut(pair.s.len());
+    for (image, own) in [(&mut *s, pair.s), (&mut *y, pair.y)] {
+        image.copy_from_slice(own);
+        rotate(image);
+    }
+    Pair { s, y }
+}
+
+impl Scaling for Rotated {
+    fn form(&self) -> Form {
+        self.plain.form()
+    }
+
+    fn center(&self, s: &mut [f64], y: &mut [f64]) {
+        self.plain.center(s, y);
+        rotate(s);
+        rotate(y);
+    }
+
+    fn update(&mut self, point: Pair<'_>) -> bool {
+        self.plain.update(rotated(point, &mut self.images[0]))
+    }
+
+    fn assemble(&mut self, assembly: &mut Assembly, _: Stop<'_>) {
+        self.plain.assemble_mapped(assembly, rotate);
+    }
+
+    fn multiply(&mut self, v: &[f64], out: &mut [f64]) {
+        out.copy_from_slice(v);
+        rotate(out);
+        self.plain.apply(2, out);
+        rotate(out);
+    }
+
+    fn aim(&mut self, point: Pair<'_>, mu: f64, predicted: Pair<'_>, weight: f64, out: &mut [f64]) {
+        let [first, second] = &mut self.images;
+        self.plain.aim(rotated(point, first), mu, rotated(predicted, second), weight, out);
+        rotate(out);
+    }
+
+    fn step(&mut self, point: Pair<'_>, direction: Pair<'_>, limit: f64) -> f64 {
+        let [first, second] = &mut self.images;
+        self.plain.step(rotated(point, first), rotated(direction, second), limit)
     }
 }
 

@@ -56,7 +56,10 @@ pub(super) struct Embedding {
     pub(super) point: Point,
     pub(super) tau: f64,
     pub(super) kappa: f64,
-    degree: f64,
+    pub(super) degree: f64,
+    /// `q` and `b` with the origin moved to the model's centre, which `x` is measured from.
+    q: Vec<f64>,
+    b: Vec<f64>,
     pub(super) system: System,
     /// The three residuals, and `Px`.
     residuals: Unknowns,
@@ -87,6 +90,8 @@ impl Embedding {
             tau: 1.0,
             kappa: 1.0,
             degree: 0.0,
+            q: right.x.clone(),
+            b: right.y.clone(),
             system: System::new(model),
             gap_residual: 0.0,
             px: right.x.clone(),
@@ -102,7 +107,11 @@ impl Embedding {
     }
 
     /// Starts at the centre of the cones, or at a point plus this multiple of the centre.
-    pub(super) fn start(&mut self, near: Option<(&Point, f64)>) {
+    pub(super) fn start(&mut self, model: &Model, near: Option<(&Point, f64)>) {
+        model.p().multiply(&model.center, &mut self.q);
+        axpy(1.0, &model.system.q, &mut self.q);
+        model.a().multiply(&model.center, &mut self.b);
+        self.b.iter_mut().zip(&model.b).for_each(|(own, b)| *own = b - *own);
         self.point.parts().into_iter().for_each(|part| part.fill(0.0));
         let Point { x, s, y } = &mut self.point;
         for Member { scaling, rows, .. } in &self.system.members {
@@ -175,13 +184,13 @@ impl Embedding {
     /// Finds the residuals, and sets the targets of the predictor.
     fn measure(&mut self, model: &Model) {
         let (Point { x, s, y }, residuals) = (&self.point, &mut self.residuals);
-        model.kkt.p().multiply(x, &mut self.px);
-        model.kkt.a().multiply_transposed(y, &mut residuals.x);
-        vector::add_combination([1.0, self.tau], [&self.px, &model.q], &mut residuals.x);
-        model.kkt.a().multiply(x, &mut residuals.y);
-        vector::add_combination([1.0, -self.tau], [s, &model.b], &mut residuals.y);
+        model.p().multiply(x, &mut self.px);
+        model.a().multiply_transposed(y, &mut residuals.x);
+        vector::add_combination([1.0, self.tau], [&self.px, &self.q], &mut residuals.x);
+        model.a().multiply(x, &mut residuals.y);
+        vector::add_combination([1.0, -self.tau], [s, &self.b], &mut residuals.y);
         self.gap_residual =
-            self.kappa + dot(&model.q, x) + dot(&model.b, y) + dot(x, &self.px) / self.tau;
+            self.kappa + dot(&self.q, x) + dot(&self.b, y) + dot(x, &self.px) / self.tau;
         self.system.weigh_eliminated(&residuals.y, &mut self.weighted_residual);
         self.targets.copy_from_slice(s);
         for Member { rows, .. } in
@@ -220,8 +229,8 @@ impl Embedding {
     /// holds that quotient back, and on the way to a certificate it must be free to grow.
     fn follow_tau(&mut self, model: &Model, mu: f64, run: &mut Run<'_>) {
         if self.kappa > HEADING_AWAY * self.tau {
-            self.right.x.iter_mut().zip(&model.q).for_each(|(right, q)| *right = -q);
-            self.system.weigh_eliminated(&model.b, &mut self.right.y);
+            self.right.x.iter_mut().zip(&self.q).for_each(|(right, q)| *right = -q);
+            self.system.weigh_eliminated(&self.b, &mut self.right.y);
             self.solve_right(model, Some(mu / self.tau), run);
             return std::mem::swap(&mut self.along_tau, &mut self.solved);
         }
@@ -246,9 +255,8 @@ impl Embedding {
     /// From the last solve, which removed `share` of the residuals, finds the direction that also
     /// removes `target` from `tau kappa`.
     fn complete_direction(&mut self, model: &Model, share: f64, target: f64) {
-        let Self { tau, kappa, solved, along_tau, px, .. } = self;
-        let slope =
-            |d: &Unknowns| dot(&model.q, &d.x) + 2.0 * dot(px, &d.x) / *tau + dot(&model.b, &d.y);
+        let Self { tau, kappa, solved, along_tau, px, q, b, .. } = self;
+        let slope = |d: &Unknowns| dot(q, &d.x) + 2.0 * dot(px, &d.x) / *tau + dot(b, &d.y);
         let stiffness = (*kappa + dot(px, &self.point.x) / *tau) / *tau - slope(along_tau);
         let d_tau = (share * self.gap_residual - target / *tau + slope(solved)) / stiffness;
         (self.direction.tau, self.direction.kappa) = (d_tau, -(target + *kappa * d_tau) / *tau);
@@ -262,11 +270,11 @@ impl Embedding {
                 .for_each(|((out, own), along)| *out = own + d_tau * along);
         }
         if self.system.members.iter().any(|member| member.form == Form::Eliminated) {
-            model.kkt.a().multiply(x, s);
+            model.a().multiply(x, s);
         }
         for Member { scaling, form, rows, .. } in &mut self.system.members {
             if *form == Form::Eliminated {
-                let residual = |row: usize| d_tau * model.b[row] - share * self.residuals.y[row];
+                let residual = |row: usize| d_tau * self.b[row] - share * self.residuals.y[row];
                 rows.clone().for_each(|row| s[row] = residual(row) - s[row]);
             } else {
                 scaling.multiply(&y[rows.clone()], &mut s[rows.clone()]);
@@ -281,9 +289,9 @@ impl Embedding {
     fn restore_constraint(&mut self, model: &Model, share: f64, step: f64) -> f64 {
         let (Direction { point: change, tau, .. }, exact) =
             (&mut self.direction, &mut self.right.y);
-        model.kkt.a().multiply(&change.x, exact);
+        model.a().multiply(&change.x, exact);
         vector::scale(-1.0, exact);
-        vector::add_combination([*tau, -share], [&model.b, &self.residuals.y], exact);
+        vector::add_combination([*tau, -share], [&self.b, &self.residuals.y], exact);
         let mut shortest = step;
         for (Member { scaling, form, rows, .. }, block) in
             self.system.members.iter_mut().zip(model.blocks())

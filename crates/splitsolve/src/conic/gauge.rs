@@ -1,0 +1,204 @@
+//! The tests that make a point a solution.
+
+use splitsolve_core::{Measures, Residual, Veto};
+use splitsolve_linalg::vector::{self, norm_inf, norm2, reduce, vectorized};
+
+use super::Cone;
+use super::block::Block;
+use super::entrywise::{self, Entries, FAR};
+use super::lifting::Source;
+use super::model::Model;
+use super::point::Point;
+use crate::Result;
+use crate::program::stopping::{Gap, Side, VANISHING, judge};
+
+/// In the user's units a residual is judged against a norm, plus this fraction of its own terms.
+/// Without that, terms far above the norm would have to cancel to less than their rounding.
+const OWN_TERMS: f64 = 1e-5;
+
+/// Measures points, and keeps the products that this leaves behind.
+#[derive(Clone, Debug)]
+pub(super) struct Gauge {
+    ax: Vec<f64>,
+    px: Vec<f64>,
+    aty: Vec<f64>,
+    /// `x` from the model's centre.
+    offset: Vec<f64>,
+    inverse_units: Vec<f64>,
+    /// What the last point's scaled gap was judged against, and the least that this can be.
+    pub(super) gap_scale: f64,
+    gap_floor: f64,
+}
+
+impl Gauge {
+    pub(super) fn new(model: &Model) -> Self {
+        let [ax, px, aty, offset] = [&model.b, &model.system.q, &model.system.q, &model.system.q]
+            .map(|like| vec![0.0; like.len()]);
+        let inverse_units = model.units.columns.iter().map(|unit| unit.recip()).collect();
+        Self { ax, px, aty, offset, inverse_units, gap_scale: 1.0, gap_floor: 0.0 }
+    }
+
+    /// Measures the point by norms. If it passes at `tol`, it is measured as the user would get it,
+    /// and entry by entry.
+    pub(super) fn measure(
+        &mut self,
+        model: &Model,
+        point: &mut Point,
+        tol: f64,
+    ) -> Result<Measures> {
+        let lifted = self.by_norms(model, point);
+        if !(lifted.entrywise <= tol) {
+            return Ok(lifted);
+        }
+        if model.lifting.splits.is_empty() {
+            return Ok(self.by_entries(model, point, lifted));
+        }
+        // The user's residual of an entry is the sum of its copies', so the owner gets them all.
+        let (mut joined, units) = (point.clone(), &model.units.rows);
+        for (row, source) in model.lifting.sources.iter().enumerate() {
+            if let Source::Copy(owner) = *source {
+                let (owner, residual) = (owner as usize, self.ax[row] + joined.s[row]);
+                joined.s[row] -= residual;
+                joined.s[owner] += residual * units[row] / units[owner];
+            }
+        }
+        model.reconcile_multipliers(&mut joined.y)?;
+        let measures =
+            Measures { imbalance: lifted.imbalance, ..self.by_norms(model, &mut joined) };
+        Ok(self.by_entries(model, &joined, measures))
+    }
+
+    fn by_norms(&mut self, model: &Model, point: &mut Point) -> Measures {
+        let Point { x, s, y } = point;
+        model.a().multiply(x, &mut self.ax);
+        model.a().multiply_transposed(y, &mut self.aty);
+        model.p().multiply(x, &mut self.px);
+        self.offset.iter_mut().zip(&*x).zip(&model.center).for_each(|((out, x), c)| *out = x - c);
+        model.blocks().iter().for_each(|block| settle_far_bounds(block, &model.b, &self.ax, s));
+        let mut rows = side([&self.ax, s, &model.b, &model.units.rows, y], |ax, s, b| {
+            (s - (b - ax), ax.abs())
+        });
+        let mut cols = side(
+            [&self.px, &model.system.q, &self.aty, &self.inverse_units, &self.offset],
+            |px, q, aty| (px + q + aty, px.abs().max(q.abs())),
+        );
+        // With no objective every multiplier tends to zero, and nothing is left to vanish beside.
+        let least = if cols.scaled.scale > 0.0 { VANISHING } else { 1.0 };
+        rows.scaled.scale = rows.scaled.scale.max(VANISHING);
+        cols.scaled.scale = cols.scaled.scale.max(least);
+        // The gap is `y'(b - Ax) + x'(Px + q + A'y)`. So summed, levels cancel before they round.
+        let terms = |first: [&Vec<f64>; 4], term: fn([f64; 4]) -> f64| {
+            reduce::<4, 1, 0>(first.map(Vec::as_slice), |entry| [term(entry)])[0]
+        };
+        let value = terms([y, &model.b, &self.ax, y], |[y, b, ax, _]| y * (b - ax))
+            + terms([&self.offset, &self.px, &model.system.q, &self.aty], |[x, px, q, aty]| {
+                x * (px + q + aty)
+            });
+        let gap = Gap {
+            value,
+            magnitude: terms([x, &model.system.curvatures, x, x], |[x, curvature, ..]| {
+                curvature * (x * x).min(FAR)
+            }),
+            xpx: vector::dot(x, &self.px),
+            qx: vector::dot(x, &model.system.q),
+            support: vector::dot(y, &model.b),
+            floor: least * (x.len().max(1) as f64).sqrt(),
+        };
+        let (mut measures, gap_scale) = judge(rows, cols, gap, model.system.cost);
+        model.system.waive_optimality(&mut measures, rows.scaled);
+        (self.gap_scale, self.gap_floor) = (gap_scale, gap.floor);
+        measures
+    }
+
+    /// Whether there is an objective, and at the point last measured its every term is too small
+    /// to tell from zero.
+    pub(super) fn objective_vanishes(&self, model: &Model, Point { x, y, .. }: &Point) -> bool {
+        let pairs = [(x, &self.px), (x, &model.system.q), (y, &model.b)];
+        let [quadratic, linear, dual] =
+            pairs.map(|(a, b)| a.iter().zip(b).map(|(a, b)| (a * b).abs()).sum::<f64>());
+        quadratic + linear > 0.0 && quadratic + linear + dual < self.gap_floor
+    }
+
+    /// Adds the tests of single entries to the measures of the point last measured.
+    fn by_entries(&mut self, model: &Model, point: &Point, mut measures: Measures) -> Measures {
+        let (Model { system, units, lifting, .. }, Point { x, y, .. }) = (model, point);
+        let (mut rows, row_error) = Entries::of_rows(model, point, &self.ax);
+        measures.entrywise = measures.entrywise.max(row_error);
+        if !system.seeks_feasibility() {
+            let (mut columns, column_error) = Entries::of_columns(model, point, &self.px);
+            let (product_error, gap_scale) =
+                entrywise::complementarity(model, point, &rows, &columns, self.gap_scale);
+            self.gap_scale = self.gap_scale.min(gap_scale);
+            measures.entrywise = measures.entrywise.max(column_error).max(product_error);
+            measures.veto = columns
+                .rests_on_vanishing_multipliers(model, point, &self.px)
+                .then_some(Veto::Diverging);
+            for values in [&mut columns.residuals, &mut columns.terms] {
+                vector::scale_each(&self.inverse_units, values);
+                vector::scale(units.cost.recip(), values);
+            }
+            measures.dual = beside_norm(&columns, measures.dual.scale);
+            if model.change.is_some() {
+                // The gap as the user would compute it: from the origin, not from the centre.
+                let terms =
+                    [vector::dot(x, &self.px), vector::dot(x, &system.q), vector::dot(y, &model.b)];
+                let gap = terms.iter().sum::<f64>().abs() / (units.cost + norm_inf(&terms));
+                measures.entrywise = measures.entrywise.max(gap);
+            }
+        }
+        // The norms were taken before undoing the rotations and the exponential cones' shears.
+        let mut ax = self.ax.clone();
+        for values in [&mut rows.residuals, &mut rows.terms, &mut ax] {
+            units.unscale_slack(model.blocks(), values);
+            lifting.rotate(values);
+        }
+        Measures { primal: beside_norm(&rows, 1.0 + norm_inf(&ax)), ..measures }
+    }
+}
+
+/// The largest of `residuals`, with the scale at which it is as wrong as the worst of them is
+/// beside `norm` and its own `terms`.
+fn beside_norm(Entries { residuals, terms, .. }: &Entries, norm: f64) -> Residual {
+    let errors =
+        residuals.iter().zip(terms).map(|(r, terms)| r.abs() / (norm + OWN_TERMS * terms.abs()));
+    let largest = norm_inf(residuals);
+    Residual::new(largest, norm.max(largest / errors.fold(0.0, f64::max)))
+}
+
+/// Gives a far bound its exact slack, since even the rounding in another would dwarf `Ax`.
+fn settle_far_bounds(block: &Block, b: &[f64], ax: &[f64], s: &mut [f64]) {
+    let (b, ax, s) = (&b[block.rows.clone()], &ax[block.rows.clone()], &mut s[block.rows.clone()]);
+    let rows = s.iter_mut().zip(b.iter().zip(ax));
+    match block.cone {
+        Cone::Nonnegative(_) => {
+            rows.for_each(|(s, (b, ax))| *s = if *b > FAR * ax.abs() { b - ax } else { *s })
+        }
+        Cone::SecondOrder(_)
+            if !block.is_rotated
+                && b[0] > FAR * ax[0].abs()
+                && b[0] > FAR * (norm2(ax) + norm2(&b[1..])) =>
+        {
+            rows.for_each(|(s, (b, ax))| *s = b - ax);
+        }
+        _ => {}
+    }
+}
+
+/// One side, from three terms, the units and the prices. `entry` gives a residual and a size.
+fn side(inputs: [&Vec<f64>; 5], entry: impl Fn(f64, f64, f64) -> (f64, f64)) -> Side {
+    let [residual, size, user_residual, user_size, effect] = vectorized(
+        #[inline(always)]
+        || {
+            reduce::<5, 5, 4>(
+                inputs.map(Vec::as_slice),
+                #[inline(always)]
+                |[first, second, third, unit, price]| {
+                    let (residual, size) = entry(first, second, third);
+                    let residual = residual.abs();
+                    [residual, size, residual * unit, size * unit, residual * price.abs()]
+                },
+            )
+        },
+    );
+    Side { scaled: Residual::new(residual, size), user_residual, user_size, effect }
+}
