@@ -5,7 +5,8 @@
 //! [        A        -diag(1 / rho)  ] [y] = [s]
 //! ```
 //!
-//! ADMM and the Newton polish differ only in `sigma` and `rho`, so they share one analysis.
+//! ADMM and the interior-point method differ only in `sigma` and `rho`, so they share one
+//! analysis.
 
 mod dense;
 mod iterative;

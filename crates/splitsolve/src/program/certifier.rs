@@ -240,3 +240,73 @@ impl Certifier {
 fn subtract(values: &[f64], weight: f64, others: &[f64], out: &mut [f64]) {
     out.iter_mut().zip(values).zip(others).for_each(|((out, a), b)| *out = a - weight * b);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `Ax <= b`.
+    struct Inequalities(System, Vec<f64>);
+
+    impl ConstraintSet for Inequalities {
+        fn system(&self) -> &System {
+            &self.0
+        }
+
+        fn units(&self) -> (&[f64], &[f64]) {
+            (&[1.0; 3], &[1.0; 3])
+        }
+
+        fn expected_size(&self) -> f64 {
+            1.0
+        }
+
+        fn support(&mut self, y: &mut [f64]) -> Result<Option<Sum>, Halt> {
+            let mut support = Sum::default();
+            for (y, b) in y.iter_mut().zip(&self.1) {
+                *y = y.max(0.0);
+                support.add(*y * b);
+            }
+            Ok(Some(support))
+        }
+
+        fn obstruct(&mut self, ad: &mut [f64], _: f64) -> Result<bool, Halt> {
+            ad.iter_mut().for_each(|step| *step = step.max(0.0));
+            Ok(true)
+        }
+    }
+
+    /// What the same point proves when it is seen twice. Once must prove nothing.
+    fn verdict(set: &mut Inequalities, x: &[f64], y: &[f64]) -> (Option<Status>, Certifier) {
+        let mut certifier = Certifier::new(&set.0);
+        assert_eq!(certifier.examine(set, (x, y), None).unwrap(), None);
+        (certifier.examine(set, (x, y), None).unwrap(), certifier)
+    }
+
+    #[test]
+    fn a_true_proof_loses_its_noise() {
+        let a = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0]];
+        let set = &mut Inequalities(System::linear(a.into(), &[0.0; 2]), vec![0.0, -1.0, 1.0]);
+        let (status, certifier) = verdict(set, &[0.0; 2], &[1.0, 1.0, 1e-9]);
+        assert_eq!(status, Some(Status::PrimalInfeasible));
+        assert_eq!(certifier.multipliers, [1.0, 1.0, 0.0]);
+
+        let set = &mut Inequalities(System::linear(a.into(), &[0.0, 1.0]), vec![1.0; 3]);
+        let (status, certifier) = verdict(set, &[1e-9, -1.0], &[0.0; 3]);
+        assert_eq!((status, certifier.ray), (Some(Status::DualInfeasible), vec![0.0, -1.0]));
+    }
+
+    #[test]
+    fn a_chain_of_growth_proves_nothing_however_small_its_residual() {
+        // x >= 1, y >= 1e5 x and z >= 1e5 y leave A'y = (0, 0, -1e-10).
+        let a = [[-1.0, 0.0, 0.0], [1e5, -1.0, 0.0], [0.0, 1e5, -1.0]];
+        let set = &mut Inequalities(System::linear(a.into(), &[0.0; 3]), vec![-1.0, 0.0, 0.0]);
+        assert_eq!(verdict(set, &[0.0; 3], &[1.0, 1e-5, 1e-10]).0, None);
+
+        // With the signs reversed, only x <= 1 stands in the way of the greatest z.
+        let a = a.map(|row| row.map(|entry| -entry));
+        let set =
+            &mut Inequalities(System::linear(a.into(), &[0.0, 0.0, -1.0]), vec![1.0, 0.0, 0.0]);
+        assert_eq!(verdict(set, &[1e-10, 1e-5, 1.0], &[0.0; 3]).0, None);
+    }
+}

@@ -7,16 +7,17 @@
 //! |Px + q + A'y|_j                         <=  tol (|Px + q| + |A|'|y| + |P| h + F)_j
 //! ```
 //!
-//! `h` stands for `|x|`, which would depend on the origin. It is `|x|` kept within a range around a
-//! typical length that the problem shows by itself: the slacks of the inactive constraints, and
-//! the distances by which the active ones hold `x` from the objective's minimum. `F` is a typical
-//! entry of the gradient. Both are medians, so that no single large entry loosens the others' tests.
+//! `h` stands for `|x|`, which would depend on the origin. It is `|x|` kept within a range above a
+//! length that the problem shows by itself: the slack of the nearer inactive constraints, or else
+//! the distance by which the active ones hold `x` from the objective's minimum. `F` is a typical
+//! entry of the gradient. Both are quantiles, so no single large entry loosens the others' tests.
 //! A problem that shows no length has to be solved down to rounding.
 
 use splitsolve_core::Residual;
 use splitsolve_linalg::Matrix;
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
+use super::stopping::VANISHING;
 use super::system::System;
 
 /// `|x|` counts as at least the typical length, and at most this many of them.
@@ -24,6 +25,9 @@ const LONGEST: f64 = 10.0;
 
 /// The relative error that rounding leaves in a sum of products.
 pub(crate) const ROUNDING: f64 = 1e-14;
+
+/// The same in a dual residual, where a large penalty magnifies it.
+const MULTIPLIER_ROUNDING: f64 = 1e-12;
 
 /// A row of `[A; I]` at a point.
 #[derive(Clone, Copy, Debug)]
@@ -61,28 +65,34 @@ impl Entrywise {
         Self { lengths: vec![0.0; variables], terms: vec![0.0; variables] }
     }
 
-    /// The worst relative error, or a bound on it that is within `tol`. `rows` are those of `A`,
-    /// and then any of `I`.
-    pub(crate) fn error(
+    /// The worst relative errors of the rows and of the columns, or bounds on them that are within
+    /// `tol`. `rows` are those of `A`, and then any of `I`.
+    pub(crate) fn errors(
         &mut self,
         system: &System,
         rows: impl Iterator<Item = Row> + Clone,
         columns: Columns<'_>,
         tol: f64,
-    ) -> f64 {
+    ) -> [f64; 2] {
         let (Self { lengths, terms }, System { kkt, q, curvatures, .. }) = (self, system);
         let Columns { x, px, residual, least_size } = columns;
         let (length, rounding) = (typical_length(system, rows.clone(), columns), ROUNDING / tol);
         let (shortest, longest) = (length + rounding * least_size, LONGEST * length);
+        let force = (0..x.len()).map(|j| (residual[j] - (px[j] + q[j])).abs()).fold(0.0, larger);
+        let noise = MULTIPLIER_ROUNDING / tol;
         for j in 0..x.len() {
             lengths[j] = larger(clip(x[j].abs(), 0.0, longest), shortest) + rounding * x[j].abs();
-            terms[j] = (px[j] + q[j]).abs() + curvatures[j] * lengths[j];
+            // The slope that curvature gives within `h` must not drown the constraints' own.
+            let nearby = curvatures[j] * lengths[j];
+            let nearby = clip(nearby, 0.0, force + VANISHING * nearby);
+            terms[j] =
+                (px[j] + q[j]).abs() + nearby + noise * curvatures[j] * (x[j].abs() + least_size);
         }
         // With no objective, every feasible point is a solution.
-        let gradient = median(terms.iter().copied(), vector::norm_inf(terms));
+        let gradient = quantile(terms.iter().copied(), vector::norm_inf(terms), 2);
         let gradient = gradient.filter(|_| !system.seeks_feasibility()).unwrap_or(f64::INFINITY);
 
-        let mut worst = 0.0;
+        let [mut primal, mut dual] = [0.0; 2];
         for (at, Row { violation, multiplier, slack, .. }) in rows.enumerate() {
             if violation == 0.0 && multiplier == 0.0 {
                 continue;
@@ -95,17 +105,18 @@ impl Entrywise {
                 }
             };
             let error = violation + slack * clip(multiplier / gradient, 0.0, 1.0);
-            worst = larger(worst, Residual::new(error, larger(size, shortest) + slack).relative());
+            primal =
+                larger(primal, Residual::new(error, larger(size, shortest) + slack).relative());
         }
         for j in 0..x.len() {
             let mut scale = terms[j] + gradient;
-            // A row's largest entry has stood in for its sum, which is seldom needed.
+            // In the rounding, a row's largest entry has stood in for a sum that is seldom needed.
             if residual[j].abs() > tol * scale {
-                scale += visit_row(kkt.p(), j, lengths, 0.0, &mut []);
+                scale += noise * visit_row(kkt.p(), j, x, 0.0, &mut []);
             }
-            worst = larger(worst, Residual::new(residual[j], scale).relative());
+            dual = larger(dual, Residual::new(residual[j], scale).relative());
         }
-        worst
+        [primal, dual]
     }
 }
 
@@ -116,12 +127,13 @@ fn typical_length(system: &System, rows: impl Iterator<Item = Row>, columns: Col
     let level = larger(vector::norm_inf(x), least_size);
     let displacements =
         (0..x.len()).map(|j| (residual[j] - (px[j] + system.q[j])).abs() / system.curvatures[j]);
-    let typical = [median(rows.map(|row| row.clearance), level), median(displacements, level)];
-    typical.into_iter().flatten().fold(0.0, larger)
+    let clearance = quantile(rows.map(|row| row.clearance), level, 4);
+    clearance.or_else(|| quantile(displacements, level, 2)).unwrap_or(0.0)
 }
 
-/// The median, to a factor of two, of the values up to `largest` that are not rounding beside it.
-fn median(values: impl Iterator<Item = f64>, largest: f64) -> Option<f64> {
+/// The value, to a factor of two, that one in `parts` lies below. Only those count that are up to
+/// `largest`, and not rounding beside it.
+fn quantile(values: impl Iterator<Item = f64>, largest: f64, parts: u32) -> Option<f64> {
     // Counting by exponent needs neither a sort nor memory from the heap.
     const OCTAVES: usize = 46;
     let mut counts = [0_u32; OCTAVES];
@@ -131,15 +143,15 @@ fn median(values: impl Iterator<Item = f64>, largest: f64) -> Option<f64> {
             *count += 1;
         }
     }
-    let (wanted, mut seen) = (counts.iter().sum::<u32>() / 2, 0);
-    let octave = counts.iter().position(|count| {
+    let (wanted, mut seen) = (counts.iter().sum::<u32>() / parts, 0);
+    let octave = counts.iter().rposition(|count| {
         seen += count;
         seen > wanted
     })?;
     Some(largest / (1_u64 << octave) as f64)
 }
 
-/// Returns `|row| lengths`, and adds `weight |row|` to `terms` unless `weight` is zero.
+/// Returns `|row||lengths|`, and adds `weight |row|` to `terms`, which may be empty if that is zero.
 fn visit_row(
     matrix: &Matrix<'_>,
     row: usize,
@@ -153,7 +165,7 @@ fn visit_row(
             || {
                 let entries = matrix.lane(row);
                 terms.iter_mut().zip(entries).for_each(|(term, a)| *term += weight * a.abs());
-                reduce::<2, 1, 0>([entries, lengths], |[a, length]| [a.abs() * length])[0]
+                reduce::<2, 1, 0>([entries, lengths], |[a, length]| [(a * length).abs()])[0]
             },
         ),
         Matrix::Sparse(matrix) => {
@@ -162,7 +174,46 @@ fn visit_row(
             if weight != 0.0 {
                 entries.clone().for_each(|(j, a)| terms[j] += weight * a);
             }
-            entries.map(|(j, a)| a * lengths[j]).sum()
+            entries.map(|(j, a)| a * lengths[j].abs()).sum()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOL: f64 = 1e-6;
+
+    /// The error in `minimise x + y subject to x + y >= 2 level`, with idle rows at `clearances`.
+    fn error(level: f64, violation: f64, residual: f64, clearances: &[f64]) -> f64 {
+        let system = System::linear([[1.0, 1.0]].into(), &[1.0, 1.0]);
+        let active = Row { violation, multiplier: 1.0, slack: 0.0, clearance: 0.0 };
+        let idle =
+            |&clearance: &f64| Row { violation: 0.0, multiplier: 0.0, slack: 0.0, clearance };
+        let rows = [active].into_iter().chain(clearances.iter().map(idle));
+        let (x, residual) = (&[level; 2], &[residual, 0.0]);
+        let columns = Columns { x, px: &[0.0; 2], residual, least_size: 1.0 };
+        Entrywise::new(2).errors(&system, rows, columns, TOL).into_iter().fold(0.0, f64::max)
+    }
+
+    #[test]
+    fn neither_the_origin_nor_a_far_row_excuses_a_residual() {
+        for level in [1.0, 1e3, 1e7] {
+            for clearances in [&[0.5][..], &[0.5, 1e9, 1e12], &[]] {
+                assert!(error(level, 1e-4, 0.0, clearances) > TOL);
+                assert!(error(level, 0.0, 1e-4, clearances) > TOL);
+                assert!(error(level, 2e-16 * level, 1e-7, clearances) <= TOL);
+            }
+            assert!(error(level, 1e-7, 0.0, &[0.5]) <= TOL);
+        }
+    }
+
+    #[test]
+    fn a_quantile_leaves_out_rounding_and_what_is_too_large() {
+        let values = [0.0, 1e-20, 1.0, 4.0, 16.0, 64.0, 1e9, f64::INFINITY, f64::NAN];
+        assert_eq!(quantile(values.into_iter(), 64.0, 4), Some(4.0));
+        assert_eq!(quantile(values.into_iter(), 64.0, 2), Some(16.0));
+        assert_eq!(quantile(values.into_iter(), 0.5, 2), None);
     }
 }

@@ -160,3 +160,13 @@ pub(crate) fn row_maxima(p: &Matrix<'_>, factors: &[f64]) -> Vec<f64> {
     largest_entries(p, (factors, factors), (&mut rows, &mut cols));
     rows
 }
+
+#[cfg(test)]
+impl System {
+    /// An unscaled linear program.
+    pub(crate) fn linear(a: Matrix<'static>, q: &[f64]) -> Self {
+        let p = splitsolve_linalg::Sparse::zeros(q.len(), q.len(), a.layout());
+        let cost = Cost { factor: 1.0, constant: 0.0, sense: 1.0 };
+        Self { q: q.to_vec(), ..Self::new(Kkt::new(p.into(), a, None).unwrap(), cost) }
+    }
+}

@@ -76,10 +76,10 @@ pub(super) struct QpSplitting {
     /// Whether the solve began near a solution.
     pub(super) warm: bool,
     /// Whether every row is still on the side where the last adaptation found it.
-    calm: bool,
+    is_settled: bool,
     growth: Growth,
     /// Whether growing multipliers have asked for a larger penalty.
-    hurry: bool,
+    wants_larger_penalty: bool,
     kinds: Vec<Kind>,
     /// The penalty that those of the rows are multiples of.
     base: f64,
@@ -101,9 +101,9 @@ impl QpSplitting {
             given: (None, true),
             checks: 0,
             warm: false,
-            calm: false,
+            is_settled: false,
             growth: Growth::NEW,
-            hurry: false,
+            wants_larger_penalty: false,
             kinds: vec![Kind::Fresh; rows],
             base: 1.0,
             user_x: vec![0.0; model.system.q.len()],
@@ -114,8 +114,8 @@ impl QpSplitting {
 
     /// Forgets the course of the last solve.
     pub(super) fn begin(&mut self, warm: bool) {
-        (self.checks, self.warm, self.calm) = (0, warm, false);
-        (self.growth, self.hurry) = (Growth::NEW, false);
+        (self.checks, self.warm, self.is_settled) = (0, warm, false);
+        (self.growth, self.wants_larger_penalty) = (Growth::NEW, false);
         self.certifier.reset();
     }
 
@@ -218,7 +218,7 @@ impl QpSplitting {
 
     /// Near a solution few rows change sides, so penalties can move sooner and further.
     fn is_bold(&self) -> bool {
-        self.calm || (self.warm && self.checks < BOLD_CHECKS)
+        self.is_settled || (self.warm && self.checks < BOLD_CHECKS)
     }
 }
 
@@ -235,7 +235,7 @@ impl Splitting for QpSplitting {
         let check_every = if period < 2 * shortest { period } else { shortest }.min(LONGEST_CHECK);
         Tuning {
             // With the right rows active, an unrelaxed run lands in a step or two.
-            relaxation: if self.warm || self.calm { 1.0 } else { RELAXATION },
+            relaxation: if self.warm || self.is_settled { 1.0 } else { RELAXATION },
             accelerate: !self.adapts_each_row(),
             check_every: if self.warm && self.checks < 2 { self.checks + 1 } else { check_every },
             adapt_every: period / check_every * check_every,
@@ -269,7 +269,7 @@ impl Splitting for QpSplitting {
         clip_each(self.point.x_mut(), &model.lower[general..], &model.upper[general..]);
         let duals = model.system.rho.iter().zip(state.v.iter().zip(&state.b));
         self.point.y.iter_mut().zip(duals).for_each(|(y, (rho, (v, b)))| *y = rho * (v - b));
-        self.calm = self.adapts_each_row()
+        self.is_settled = self.adapts_each_row()
             && self.kinds.iter().zip(&self.point.y).all(|(kind, &y)| match kind {
                 Kind::Free | Kind::Equality => true,
                 Kind::Fresh => false,
@@ -288,7 +288,7 @@ impl Splitting for QpSplitting {
         }
         let hold = self.growth.judge(run.iterations, || norm2(&self.point.y), measures.passes(tol));
         measures.veto = (hold != Hold::Release).then_some(Veto::Diverging);
-        self.hurry |= hold == Hold::Begin;
+        self.wants_larger_penalty |= hold == Hold::Begin;
         Ok(measures)
     }
 
@@ -314,7 +314,7 @@ impl Splitting for QpSplitting {
         // Once the rows have settled, what is left to adapt is the penalty that they share.
         let balance = |threshold| penalty::balancing_factor(measures.imbalance, threshold);
         let factor = match self.adapts_each_row() {
-            _ if std::mem::take(&mut self.hurry) => Some(RowRule::STEADY.step),
+            _ if std::mem::take(&mut self.wants_larger_penalty) => Some(RowRule::STEADY.step),
             true if self.adapt_rows(state, rho.values_mut()) => return true,
             true => balance(SETTLED_THRESHOLD),
             false => balance(Tuning::default().balance_threshold),

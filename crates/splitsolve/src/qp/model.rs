@@ -19,6 +19,9 @@ use crate::evidence::Magnitudes;
 use crate::program::stopping::Cost;
 use crate::program::system::{System, row_maxima};
 
+/// The scaling makes a solution about as large as the bounds, and seldom this many times larger.
+const RUNAWAY: f64 = 1e3;
+
 /// The scaled data, its linear system, and the way back to the user's units.
 #[derive(Clone, Debug)]
 pub(super) struct Model {
@@ -33,8 +36,8 @@ pub(super) struct Model {
     pub(super) inverse_units: Vec<f64>,
     /// The same as `units`, except that a variable counts as the row that bounds it.
     pub(super) activity_units: Vec<f64>,
-    /// `P` is at least the diagonal matrix of these.
-    pub(super) least_curvatures: Vec<f64>,
+    /// The fraction of its diagonal that `P` can lose and stay semidefinite.
+    definiteness: f64,
     pub(super) sizes: Sizes,
     /// The smallest scale that the data suggests for `x`. It matters when the solution is zero.
     pub(super) least_size: f64,
@@ -93,7 +96,7 @@ impl Model {
         let kkt = run.timed(|profile| &mut profile.factorization, |_| Kkt::new(p, a, method))?;
         let units: Vec<f64> = inverse_units.iter().map(|factor| 1.0 / factor).collect();
         let mut model = Self {
-            least_curvatures: fraction_of_diagonal(definiteness, kkt.p()),
+            definiteness,
             system: System::new(kkt, Cost { factor: cost, constant, sense }),
             lower,
             upper,
@@ -123,9 +126,7 @@ impl Model {
     ) -> Result<()> {
         let (row_factors, cols) = (&self.inverse_units[..a.rows()], &self.units[a.rows()..]);
         let p = scaled(p, self.system.cost.factor, cols, cols);
-        if let Some(fraction) = definiteness {
-            self.least_curvatures = fraction_of_diagonal(fraction, &p);
-        }
+        self.definiteness = definiteness.unwrap_or(self.definiteness);
         self.rows = rows;
         self.system.set_matrices(p, scaled(a, 1.0, row_factors, cols))
     }
@@ -156,9 +157,7 @@ impl Model {
         self.set_far_bounds_aside();
         let [_, after_scaling] = self.magnitudes;
         if after_scaling.is_some() {
-            let factor = self.cost_drift();
-            vector::scale(factor, &mut self.least_curvatures);
-            self.system.scale_cost(factor)?;
+            self.system.scale_cost(self.cost_drift())?;
         }
         Ok(true)
     }
@@ -185,9 +184,21 @@ impl Model {
         self.sizes.cost_factor(mean(&self.system.curvatures), &self.system.q)
     }
 
+    /// Entry `j` of a diagonal matrix that `P` is no less than.
+    pub(super) fn least_curvature(&self, j: usize) -> f64 {
+        let entry = match self.system.kkt.p() {
+            Matrix::Dense(p) => p.get(j, j),
+            Matrix::Sparse(p) => {
+                let (places, values) = p.lane(j);
+                places.binary_search(&(j as u32)).map_or(0.0, |at| values[at])
+            }
+        };
+        self.definiteness * entry.max(0.0)
+    }
+
     /// A point beyond this size is far larger than the data suggests, and may be running along a ray.
     pub(super) fn runaway_size(&self) -> f64 {
-        1e3 * self.sizes.largest.max(self.least_size)
+        RUNAWAY * self.sizes.largest.max(self.least_size)
     }
 
     /// The number of general rows, which come first.
@@ -216,8 +227,4 @@ impl Model {
 
 fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
-}
-
-fn fraction_of_diagonal(fraction: f64, p: &Matrix<'_>) -> Vec<f64> {
-    p.diagonal().into_iter().map(|entry| fraction * entry.max(0.0)).collect()
 }

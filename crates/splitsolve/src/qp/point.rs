@@ -112,7 +112,10 @@ impl Point {
         });
         let (x, px, residual) = (self.x(), &self.px[..], &self.gradient[..]);
         let columns = Columns { x, px, residual, least_size: model.least_size };
-        measures.entrywise = measures.entrywise.max(test.error(&model.system, rows, columns, tol));
+        let [primal, dual] = test.errors(&model.system, rows, columns, tol);
+        measures.entrywise = measures.entrywise.max(primal).max(dual);
+        // The norms have passed, so it is these errors that the penalty must now even out.
+        measures.imbalance = primal / dual;
         if measures.passes(tol)
             && let Some(gap) = &mut measures.gap
             && let Some(bound) = self.gap_bound(model)
@@ -159,7 +162,7 @@ impl Point {
             }
             let (slope, curvature) = match row.checked_sub(general) {
                 None => (-y, 0.0),
-                Some(j) => (self.gradient[j] - y, model.least_curvatures[j]),
+                Some(j) => (self.gradient[j] - y, model.least_curvature(j)),
             };
             if slope != 0.0 {
                 let room = if slope > 0.0 { below } else { above };

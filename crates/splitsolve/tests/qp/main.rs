@@ -110,3 +110,37 @@ fn crossed_bounds_are_refused_or_infeasible_as_asked() {
         assert!(solution.certificate.iter().all(|&y| y == 0.0));
     }
 }
+
+#[test]
+fn a_kept_problem_starts_from_its_answer_until_it_forgets() {
+    let settings = Settings::default();
+    let mut solver = QpSolver::new(random_problem(&mut Rng::with_seed(3), 30), &settings).unwrap();
+    let cold = solver.solve(&settings).unwrap().iterations;
+    assert!(solver.solve(&settings).unwrap().iterations < cold / 2);
+    // Other settings need another model, which inherits the answer.
+    let unscaled = Settings { scale: false, ..Settings::default() };
+    assert!(solver.solve(&unscaled).unwrap().iterations < cold / 2);
+    solver.forget();
+    assert_eq!(solver.solve(&settings).unwrap().iterations, cold);
+}
+
+#[test]
+fn a_ray_makes_a_problem_unbounded_only_if_it_is_feasible() {
+    let (settings, inf) = (Settings::default(), f64::INFINITY);
+    let rows = [[1.0, 1.0, 0.0], [1.0, 1.0, 0.0]];
+    for (least, status) in [(1.0, Status::DualInfeasible), (3.0, Status::PrimalInfeasible)] {
+        let problem =
+            Qp::new(vec![0.0, 0.0, 1.0]).constraints(rows, vec![least, -inf], vec![inf, 2.0]);
+        assert_eq!(problem.solve(&settings).unwrap().status, status);
+    }
+}
+
+#[test]
+fn only_a_verdict_names_a_method() {
+    let problem = random_problem(&mut Rng::with_seed(4), 30);
+    let method = |settings| problem.solve(&settings).unwrap().finished_by;
+    assert_eq!(method(Settings { polish: false, ..Settings::default() }), Some(Method::Admm));
+    assert_eq!(method(Settings { max_iter: 2, ..Settings::default() }), None);
+    let conflict = Qp::new(vec![1.0]).constraints([[0.0]], vec![1.0], vec![2.0]);
+    assert_eq!(conflict.solve(&Settings::default()).unwrap().finished_by, Some(Method::Direct));
+}

@@ -1,7 +1,7 @@
 //! Newton directions, and the targets for the products of slacks and multipliers.
 
 use splitsolve_core::{Halt, Run};
-use splitsolve_linalg::vector::{reduce, vectorized};
+use splitsolve_linalg::vector::{axpy, norm_inf, reduce, vectorized};
 
 use super::super::model::Model;
 use super::super::point::Point;
@@ -13,6 +13,13 @@ const NO_WEIGHT: f64 = 1e-30;
 
 /// Centrality correctors pull products to within this factor of the target.
 const CENTRALITY: f64 = 10.0;
+
+/// Projecting a ray can bring more rows into its way, so that is done up to this many times.
+const RAY_ROUNDS: usize = 3;
+
+/// Each solve of a projection leaves about this fraction of what is to go, so a few reach rounding.
+const RAY_PROXIMAL: f64 = 1e-10;
+const RAY_REFINEMENTS: usize = 3;
 
 /// A Newton direction, and how far it can be followed.
 #[derive(Clone, Debug)]
@@ -169,27 +176,51 @@ impl NewtonSystem {
         self.recover_sides(barrier, direction);
     }
 
-    /// The ray that a runaway point follows. The point is that ray plus a bounded part, which
-    /// would spoil the proof; one projection in the metric of the last step takes it out.
-    pub(super) fn purify_ray(
+    /// Writes `[Ad; d]` for the ray that a runaway point follows. The point is that ray plus a
+    /// bounded part, which would spoil the proof. So it is projected onto the null space of `P` and
+    /// of the rows that are in its way. This replaces the factorisation.
+    pub(super) fn find_ray(
         &mut self,
         model: &mut Model,
         point: &Point,
+        ray: &mut [f64],
         run: &mut Run<'_>,
-    ) -> &[f64] {
-        let (general, bounded) =
-            (model.general(), (point.primal.scale * model.sizes.largest).sqrt());
-        for (row, (pull, &value)) in self.pulls.iter_mut().zip(&point.activity).enumerate() {
-            let blocked = if value > 0.0 { model.upper[row] } else { model.lower[row] }.is_finite();
-            let target = if blocked || value.abs() < bounded && self.rho[row] > NO_WEIGHT {
-                0.0
-            } else {
-                value
-            };
-            *pull = if row < general { target } else { target * self.diagonal[row - general] };
+    ) -> Result<(), Halt> {
+        let (general, curvature) = (model.general(), norm_inf(&model.system.curvatures));
+        let weight = if curvature > 0.0 { curvature } else { 1.0 };
+        let bounded = (point.primal.scale * model.sizes.largest).sqrt();
+        ray.copy_from_slice(&point.activity);
+        self.rho.fill(NO_WEIGHT * weight);
+        for round in 0..RAY_ROUNDS {
+            let mut has_changed = round == 0;
+            for (row, (rho, &value)) in self.rho.iter_mut().zip(&*ray).enumerate() {
+                let [ahead, behind] = [model.upper[row], model.lower[row]].map(f64::is_finite);
+                let is_blocked = if value > 0.0 { ahead } else { behind };
+                if *rho < weight && (is_blocked || (ahead || behind) && value.abs() < bounded) {
+                    (*rho, has_changed) = (weight, true);
+                }
+            }
+            if !has_changed {
+                break;
+            }
+            let (rho, boxed) = self.rho.split_at(general);
+            self.diagonal
+                .iter_mut()
+                .zip(boxed)
+                .for_each(|(entry, rho)| *entry = RAY_PROXIMAL * weight + rho);
+            model.system.factorize(rho, &self.diagonal, run)?;
+            let (ad, d) = ray.split_at_mut(general);
+            for _ in 0..RAY_REFINEMENTS {
+                self.pulls[..general].copy_from_slice(ad);
+                model.system.kkt.p().multiply(d, &mut self.pulls[general..]);
+                let terms = self.pulls[general..].iter_mut().zip(boxed).zip(&*d);
+                terms.for_each(|((pull, rho), d)| *pull += rho * d);
+                model.system.solve(&mut self.pulls, run);
+                axpy(-1.0, &self.pulls[general..], d);
+                model.system.kkt.a().multiply(d, ad);
+            }
         }
-        model.system.solve(&mut self.pulls, run);
-        &self.pulls[general..]
+        Ok(())
     }
 
     fn gather_pulls(&mut self, model: &Model, point: &Point, barrier: &Barrier, aim: &[f64]) {

@@ -13,7 +13,7 @@ use regularization::Regularization;
 use splitsolve_core::{
     Driver, Finisher, Goal, Halt, Measures, Method, Progress, Run, Schedule, Status,
 };
-use splitsolve_linalg::vector::{clip_each, norm_inf};
+use splitsolve_linalg::vector::{clip_each, dot, norm_inf};
 
 use super::admm::QpSplitting;
 use super::model::Model;
@@ -226,8 +226,13 @@ impl InteriorPoint {
             let (x, y) = point.primal_dual();
             certifier.remember(x, y);
         } else if !(can_solve && measures.passes(tol)) {
-            let runs_away = point.primal.scale > model.runaway_size();
-            let ray = runs_away.then(|| self.system.purify_ray(model, point, run));
+            let runs_away = point.primal.scale > model.runaway_size()
+                && point.dual.relative() > tol.sqrt()
+                && dot(&model.system.q, point.x()) < 0.0;
+            if runs_away {
+                self.system.find_ray(model, point, spare, run)?;
+            }
+            let ray = runs_away.then_some(&spare[general..]);
             if let Some(status) = certifier.examine(&mut &*model, point.primal_dual(), ray)? {
                 run.iterations += 1;
                 return Err(Halt::Stop(status));
