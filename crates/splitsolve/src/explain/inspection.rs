@@ -9,6 +9,7 @@ use super::summary::{constraint_name, variable_name};
 use super::{Magnitudes, Spread};
 use crate::conic::Cone;
 use crate::formats::Problem;
+use crate::qp::rows::admits_nothing;
 use crate::qp::{Qp, QpAnalysis};
 use crate::{Names, Result};
 
@@ -94,7 +95,7 @@ fn crossed_bounds(qp: &Qp<'_>) -> Vec<(String, String)> {
     let [l, u, lb, ub] = [&qp.l, &qp.u, &qp.lb, &qp.ub].map(|v| v.as_deref().unwrap_or_default());
     let crossed = |lower: &[f64], upper: &[f64], name: fn(Option<&Names>, usize) -> String| {
         let bounds = lower.iter().zip(upper).enumerate();
-        let empty = bounds.filter(|(_, (l, u))| l > u || (l == u && l.is_infinite()));
+        let empty = bounds.filter(|&(_, (&l, &u))| admits_nothing(l, u));
         let named = |(at, (l, u))| (name(qp.names.as_deref(), at), format!("from {l} to {u}"));
         empty.map(named).collect::<Vec<_>>()
     };
