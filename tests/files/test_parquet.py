@@ -98,6 +98,14 @@ def test_the_index_that_dask_stores_is_no_feature(tmp_path):
     assert features(*parts) == features(parts[1]) == ["x"]
 
 
+@pytest.mark.parametrize("index", ["id", 'a "NaN" \\'])
+def test_an_index_is_known_from_notes_that_are_not_strict_json(tmp_path, index):
+    frame = pd.DataFrame(SMALL, index=pd.Index(K**2, name=index))
+    frame.attrs = {"fill": np.nan, "range": [-np.inf, np.inf]}
+    frame.to_parquet(tmp_path / "noted.parquet")
+    assert features(tmp_path / "noted.parquet") == ["x"]
+
+
 def test_a_named_index_is_read_only_where_it_is_asked_for(tmp_path):
     path, model = tmp_path / "indexed.parquet", tmp_path / "model.json"
     frame = pd.DataFrame(SMALL).assign(id=K**2, side=K % 2, day=pd.Timestamp("2020-01-01"))

@@ -144,6 +144,10 @@ fn a_variable_may_first_appear_in_bounds_or_the_quadratic_section() {
     assert_eq!((&lb[2..], &ub[2..]), (&[0.0, -INF, 0.0, 0.0][..], &[7.0, INF, INF, INF][..]));
     let at = |row: usize, col: usize| p[6 * row + col];
     assert_eq!([at(2, 2), at(1, 4), at(4, 1), at(5, 5)], [3.0, 1.0, 1.0, 5.0]);
+    for mark in ["$", "*"] {
+        let qp = edited("QUADOBJ", &format!("QUADOBJ\n {mark} {mark} 3")).unwrap();
+        assert_eq!(numbers(&qp)[0][8], 3.0);
+    }
     assert_refused(edited("UP bnd       x", "UP bnd"), &["line 19", "not declared"]);
 }
 

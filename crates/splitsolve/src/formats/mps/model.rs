@@ -116,7 +116,8 @@ impl Model {
     /// Whether fields that start like a comment go on like a record: a name, a name and a number.
     pub(super) fn resembles_record(&self, fields: &Fields<'_>) -> bool {
         let is_marker = fields.get(1).is_some_and(|word| is_keyword(word, "MARKER"));
-        let has_name = fields.get(1).is_some_and(|word| self.is_name(word));
+        // A variable may first appear on the diagonal of a quadratic section.
+        let has_name = fields.get(1).is_some_and(|&word| self.is_name(word) || word == fields[0]);
         let has_number = fields.get(2).is_some_and(|word| source::number(word).is_some());
         let fits = match is_only_marks(fields[0]) {
             true => has_name && has_number,

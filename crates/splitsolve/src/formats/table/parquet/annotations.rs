@@ -10,6 +10,8 @@ use super::arrow_schema;
 const SPARK_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
 /// How the names of pandas' types of date, duration and period start.
 const PANDAS_TEMPORAL: [&str; 3] = ["datetime", "timedelta", "period"];
+/// What pandas writes for such a number in a frame's `attrs` or among its column labels.
+const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 /// Columns by their stored names. A note that cannot be parsed says nothing.
 pub(super) struct Annotations {
@@ -22,7 +24,7 @@ impl Annotations {
         let note = |key: &str| {
             file.key_value_metadata()?.iter().find(|pair| pair.key == key)?.value.as_deref()
         };
-        let json = |key| note(key).and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let json = |key| note(key).and_then(parse_json);
         let [pandas, spark] = ["pandas", SPARK_KEY].map(|key| json(key).unwrap_or_default());
         // An index that is a range is described by an object, and is not stored.
         let index = items(&pandas["index_columns"]).filter_map(Value::as_str).map(String::from);
@@ -47,6 +49,25 @@ impl Annotations {
     pub(super) fn is_temporal(&self, name: &str) -> bool {
         self.temporal.contains(name)
     }
+}
+
+/// Reads JSON as Python writes it, with bare words for the numbers that are not finite.
+fn parse_json(text: &str) -> Option<Value> {
+    let (mut strict, mut rest) = (String::new(), text);
+    let (mut in_string, mut escaped) = (false, false);
+    while let Some(next) = rest.chars().next() {
+        let after_word = NOT_FINITE.iter().find_map(|word| rest.strip_prefix(word));
+        if let Some(after) = after_word.filter(|_| !in_string) {
+            strict.push_str("null");
+            rest = after;
+            continue;
+        }
+        in_string ^= next == '"' && !escaped;
+        escaped = next == '\\' && !escaped;
+        strict.push(next);
+        rest = &rest[next.len_utf8()..];
+    }
+    serde_json::from_str(&strict).ok()
 }
 
 /// The names of the `columns` whose type starts with one of `prefixes`.
