@@ -68,3 +68,13 @@ def test_a_search_that_ran_out_of_time_shows_at_least_its_limit(sharded, tmp_pat
     result = json.loads(subprocess.run([*COMMAND, *search, "--json"], capture_output=True).stdout)
     assert result["status"] == "time_limit" and result["profile"]["total"] >= 0.02
     assert result["finished_by"] is None and not result["certified"]
+
+
+@pytest.mark.parametrize("model", ["lasso", "huber"])
+def test_the_default_fit_finds_features_in_small_units(model, tmp_path):
+    rng, units = np.random.default_rng(0), np.array([4e4, 15, 0.01])
+    X, path = rng.normal(size=(1000, 3)), tmp_path / "table.csv"
+    table = np.c_[X.sum(axis=1) + rng.normal(size=1000), X * units]
+    np.savetxt(path, table, delimiter=",", header="y,income,age,rate", comments="")
+    found = subprocess.run([*COMMAND, "fit", model, path, "--json"], capture_output=True).stdout
+    assert list(json.loads(found)["coefficients"].values()) == pytest.approx(1 / units, rel=0.2)
