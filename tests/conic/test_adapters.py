@@ -128,11 +128,13 @@ def both_answers(setup, update=None, **settings):
         yield solver.solve(raise_error=True)
 
 
+@pytest.mark.filterwarnings("ignore:Converting sparse")
+@pytest.mark.parametrize("kind", [sp.csc_matrix, sp.csc_array])
 @pytest.mark.parametrize("name", ["P", "A"])
-def test_osqp_takes_the_values_of_an_unsorted_matrix(name):
+def test_osqp_takes_the_values_of_an_unsorted_matrix(name, kind):
     def setup():
         eye, b = sp.identity(2, format="csc"), np.array([1.0, 0])
-        P, A = sp.csc_matrix([[2.0, 1], [0, 5]]) @ eye, sp.csc_matrix([[1.0, 2], [3, 4]]) @ eye
+        P, A = kind([[2.0, 1], [0, 5]]) @ eye, kind([[1.0, 2], [3, 4]]) @ eye
         assert not (P.has_sorted_indices or A.has_sorted_indices)
         return P, np.array([1.0, -3]), A, b, b + np.array([0, 9.0])
 
@@ -174,6 +176,16 @@ def test_osqp_tolerances_add_up(eps, size):
     Ax, terms = A @ found.x, [P @ found.x, q, A.T @ found.y]
     assert (abs(Ax) - u).max() <= eps[0] + eps[1] * abs(Ax).max()
     assert abs(sum(terms)).max() <= eps[0] + eps[1] * np.abs(terms).max()
+
+
+@pytest.mark.parametrize(("name", "sign"), [("l", -1), ("u", 1)])
+def test_osqp_never_breaks_a_huge_finite_limit_silently(name, sign):
+    solver = osqp.OSQP()
+    solver.setup(sp.eye(1), [-sign * 1e6], sp.csc_matrix([[1e15]]), [-1e22], [1e22], verbose=False)
+    assert solver.solve().x == pytest.approx([sign * 1e6], rel=1e-3)
+    solver.update(**{name: np.array([sign * 2e19])})
+    with pytest.raises(osqp.OSQPException, match=rf"{name}\[0\] binds"):
+        solver.solve()
 
 
 @pytest.mark.parametrize("curved", [False, True])

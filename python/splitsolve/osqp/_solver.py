@@ -20,6 +20,9 @@ from ._settings import SMALLEST_TOL, OSQPSettings
 #: `polishing` asks for an answer that is exact but for rounding, which this tolerance gives.
 POLISHED_TOL = 1e-9
 
+#: The engine reads a limit of this magnitude or more as none. OSQP does so only from `OSQP_INFTY`.
+NO_LIMIT = 1e19
+
 
 class OSQP:
     """Solves `minimise x'Px / 2 + q'x subject to l <= Ax <= u`, with OSQP's methods."""
@@ -35,6 +38,7 @@ class OSQP:
         self.n: int | None = None
         self._problem: QP | None = None
         self._matrices: dict[str, Any] = {}
+        self._limits: list[ArrayLike | None] = [None, None]
         self._is_convex = True
         #: The last answer, and whether `warm_start` has changed it since.
         self._point: tuple[Array, Array] = (np.zeros(0), np.zeros(0))
@@ -60,7 +64,7 @@ class OSQP:
             is_valid = isinstance(error, NotConvexError)
             code = "OSQP_NONCVX_ERROR" if is_valid else "OSQP_DATA_VALIDATION_ERROR"
             raise OSQPException(SolverError[code], error) from None
-        self.settings, self._matrices = new_settings, matrices
+        self.settings, self._matrices, self._limits = new_settings, matrices, [l, u]
         self._problem, self._is_convex = problem, is_convex
         given = [matrix.shape[1] for matrix in matrices.values() if matrix is not None]
         self.n = given[0] if given else np.size(np.asarray(q))
@@ -94,6 +98,7 @@ class OSQP:
             problem.update(q=q, l=l, u=u, A=matrices.get("A"))
             self._is_convex = False
         self._matrices.update(matrices)
+        self._limits = [self._limits[0] if l is None else l, self._limits[1] if u is None else u]
         self._seconds["update_time"] += perf_counter() - started
 
     def update_settings(self, **settings: Any) -> None:
@@ -174,6 +179,8 @@ class OSQP:
         return problem.solve(warn=False, **settings)
 
     def _report(self, result: Result, found: SimpleNamespace) -> None:
+        if result.status == "solved":
+            _check_large_limits(result.z[: self.m], *self._limits)
         info = found.info
         info.status_val, info.status = STATUSES[result.status]
         info.prim_res, info.dual_res = result.primal_residual, result.dual_residual
@@ -230,6 +237,20 @@ _BLANK_INFO = {
 }
 
 
+def _check_large_limits(Ax: Array, l: ArrayLike | None, u: ArrayLike | None) -> None:
+    """Refuse an answer that breaks a limit which the engine took for none and OSQP would not."""
+    if np.abs(Ax).max(initial=0) < NO_LIMIT:
+        return
+    for name, sign, given in [("l", -1, l), ("u", 1, u)]:
+        limits = sign * np.array(given, dtype=float).ravel()
+        is_dropped = (limits >= NO_LIMIT) & (limits < constant("OSQP_INFTY"))
+        if len(rows := np.flatnonzero(is_dropped & (sign * Ax > limits))):
+            reason = (
+                f"{name}[{rows[0]}] binds, but is {NO_LIMIT} or more in size: scale its row down"
+            )
+            raise OSQPException(SolverError.OSQP_DATA_VALIDATION_ERROR, reason)
+
+
 def _stored(matrix: Any, upper: bool = False) -> Any:
     """Return a copy in CSC form, whose entries are in the order that `update` indexes.
 
@@ -244,7 +265,7 @@ def _stored(matrix: Any, upper: bool = False) -> Any:
             return sp.triu(stored, format="csc")
     if not stored.has_sorted_indices:
         stored.sort_indices()
-        if sp.isspmatrix_csc(matrix):
+        if sp.issparse(matrix) and matrix.format == "csc":
             matrix.sort_indices()
     return stored
 
