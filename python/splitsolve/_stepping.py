@@ -1,6 +1,7 @@
 """Stepping through a run."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, Unpack
 
 from numpy.typing import ArrayLike
@@ -75,9 +76,11 @@ class Stepper:
         shape: Shape | None = None,
         **settings: Unpack[Settings],
     ) -> None:
-        self._arguments, self._callback = (f, g, A, B), settings.get("callback")
-        if callable(self._callback):
-            settings["callback"] = weak_method(self, "_callback")
+        self._arguments = (f, g, A, B)
+        if callable(callback := settings.get("callback")):
+            # Not every callable takes a weak reference, but this wrapper does.
+            self._callback = partial(callback)
+            settings["callback"] = weak_method(self._callback, "__call__")
         self._engine = composite.Stepper(f, g, *_constraint(A, B, c, shape), dict(settings))
 
     def step(self) -> Snapshot:

@@ -1,5 +1,6 @@
 """Objects that hold Python callables: they are collected, and never before their time."""
 
+import copy
 import gc
 import weakref
 
@@ -66,6 +67,14 @@ def test_callables_live_as_long_as_what_was_built_from_them():
     assert len(seen) == stepper.iteration
     assert kept.solve().x == pytest.approx([-1, -1], abs=1e-4)
     assert seen[-1] == "QP"
+
+
+def test_a_copy_of_a_stepper_keeps_its_callback():
+    seen = []
+    stepper = copy.copy(ss.Stepper(fn.SquaredDistance([3.0]), fn.L1(), callback=seen.append))
+    gc.collect()
+    stepper.step()
+    assert len(seen) == 1
 
 
 @pytest.mark.parametrize("method", ["solve", "update", "forget", "__reduce__"])
