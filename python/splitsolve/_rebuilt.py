@@ -1,5 +1,7 @@
 """Pickling for objects that wrap the engine's: they are built again from their arguments."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, Self
 
 #: The version of the pickled form, which is a class, its arguments and its keywords.
@@ -15,6 +17,18 @@ def _rebuild(version: int, cls: type, args: tuple[Any, ...], keywords: dict[str,
     return cls(*args, **keywords)
 
 
+def _keeping_arguments(cls: type, init: Callable[..., None]) -> Callable[..., None]:
+    """Make the constructor of `cls` keep what a subclass passes, which nothing else may hold."""
+
+    @wraps(init)
+    def __init__(self: "Rebuilt", /, *args: Any, **keywords: Any) -> None:
+        if type(self) is not cls:
+            self._base_arguments += (args, keywords)
+        init(self, *args, **keywords)
+
+    return __init__
+
+
 class Rebuilt:
     """Remembers the arguments of its constructor, and pickles as them.
 
@@ -22,9 +36,15 @@ class Rebuilt:
     """
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _base_arguments: tuple[object, ...] = ()
 
     # Makes NumPy leave `number * self` and `matrix @ self` to this class.
     __array_ufunc__ = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if init := vars(cls).get("__init__"):
+            cls.__init__ = _keeping_arguments(cls, init)  # type: ignore[method-assign]
 
     def __new__(cls, *args: Any, **keywords: Any) -> Self:
         """Keep the arguments, by reference."""

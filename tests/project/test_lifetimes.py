@@ -69,6 +69,43 @@ def test_callables_live_as_long_as_what_was_built_from_them():
     assert seen[-1] == "QP"
 
 
+def halving():
+    return fn.Custom(lambda v, step: v / (1 + step), lambda x: x @ x / 2, convex=True)
+
+
+BASES = {
+    fn.LeastSquares: lambda: (matrix_free(identity), [1, 2]),
+    fn.AffineSet: lambda: (matrix_free(identity), [1, 2]),
+    fn.MoreauEnvelope: lambda: (halving(),),
+    fn.Conjugate: lambda: (halving(),),
+    operators.Matrix: lambda: (matrix_free(identity),),
+    operators.Composition: lambda: (matrix_free(identity), np.eye(2)),
+}
+
+
+@pytest.mark.parametrize("base", BASES)
+def test_a_subclass_keeps_the_callables_that_it_made_for_its_base(base):
+    class Mine(base):
+        def __init__(self):
+            super().__init__(*BASES[base]())
+
+    made = Mine(), base(*BASES[base]())
+    gc.collect()
+    found, expected = (getattr(each, "prox", each)([3.0, 4.0]) for each in made)
+    assert found == pytest.approx(expected)
+
+
+def test_a_subclass_of_custom_keeps_its_own_methods():
+    class Mine(fn.Custom):
+        def __init__(self):
+            super().__init__(lambda v, step: self._prox(v))
+
+        def _prox(self, v):
+            return v / 2
+
+    assert Mine().prox([4.0]) == pytest.approx([2])
+
+
 def test_a_copy_of_a_stepper_keeps_its_callback():
     seen = []
     stepper = copy.copy(ss.Stepper(fn.SquaredDistance([3.0]), fn.L1(), callback=seen.append))

@@ -133,10 +133,11 @@ class Custom(Function):
     ) -> None:
         if not callable(prox) or not (value is None or callable(value)):
             raise TypeError("prox must be callable, and so must value if it is given")
-        self._prox, self._value = prox, value
+        # Subclasses are apt to have methods called `_prox` and `_value`.
+        self._given_prox, self._given_value = prox, value
         self._objective = composite.Objective.custom(
-            weak_method(self, "_prox"),
-            None if value is None else weak_method(self, "_value"),
+            weak_method(self, "_given_prox"),
+            None if value is None else weak_method(self, "_given_value"),
             bool(convex),
         )
 
