@@ -154,12 +154,14 @@ pub(crate) fn negative_curvature(
     p: &Matrix<'static>,
     stop: Stop<'_>,
 ) -> splitsolve_linalg::Result<Option<usize>> {
-    Ok(if let Curvature::Negative(at) = curvature(p, stop)? { Some(at) } else { None })
+    Ok(if let Curvature::Negative(at) = curvature(p, false, stop)? { Some(at) } else { None })
 }
 
-/// Checks that the symmetric `p` is semidefinite, and by what margin.
+/// Checks that the symmetric `p` is semidefinite, and by what margin. `seeks_margin` says that one
+/// is worth a second factorisation if `p` turns out to be singular.
 pub(crate) fn curvature(
     p: &Matrix<'static>,
+    seeks_margin: bool,
     stop: Stop<'_>,
 ) -> splitsolve_linalg::Result<Curvature> {
     let (order, floor) = (p.rows(), NEGLIGIBLE * vector::norm_inf(p.values()));
@@ -185,7 +187,11 @@ pub(crate) fn curvature(
     } else {
         // Most Hessians pass with their diagonal lowered, which proves a margin at no extra cost.
         let lower = |&entry: &f64| if entry > 0.0 { -DEFINITENESS * entry } else { floor };
-        if system.factorize(&diagonal.iter().map(lower).collect::<Vec<_>>(), &[], stop)?.is_none() {
+        if seeks_margin
+            && system
+                .factorize(&diagonal.iter().map(lower).collect::<Vec<_>>(), &[], stop)?
+                .is_none()
+        {
             return Ok(Curvature::AtLeast(DEFINITENESS));
         }
         system.factorize(&shifts, &[], stop)?

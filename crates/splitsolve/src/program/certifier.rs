@@ -139,6 +139,11 @@ impl Certifier {
         self.suspicion = Suspicion::default();
     }
 
+    /// Whether ADMM should search after this many checks.
+    pub(crate) fn is_due(&self, checks: usize) -> bool {
+        self.suspicion.search_is_due(checks)
+    }
+
     /// Takes a point as the one that the next change is measured from.
     pub(crate) fn remember(&mut self, x: &[f64], y: &[f64]) {
         self.last_x.copy_from_slice(x);

@@ -13,7 +13,6 @@
 //! entry of the gradient. Both are quantiles, so no single large entry loosens the others' tests.
 //! A problem that shows no length has to be solved down to rounding.
 
-use splitsolve_core::Residual;
 use splitsolve_linalg::Matrix;
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
@@ -92,7 +91,7 @@ impl Entrywise {
         let gradient = quantile(terms.iter().copied(), vector::norm_inf(terms), 2);
         let gradient = gradient.filter(|_| !system.seeks_feasibility()).unwrap_or(f64::INFINITY);
 
-        let [mut primal, mut dual] = [0.0; 2];
+        let ([mut primal, mut dual], inverse_gradient) = ([0.0; 2], 1.0 / gradient);
         for (at, Row { violation, multiplier, slack, .. }) in rows.enumerate() {
             if violation == 0.0 && multiplier == 0.0 {
                 continue;
@@ -104,9 +103,8 @@ impl Entrywise {
                     lengths[j]
                 }
             };
-            let error = violation + slack * clip(multiplier / gradient, 0.0, 1.0);
-            primal =
-                larger(primal, Residual::new(error, larger(size, shortest) + slack).relative());
+            let error = violation + slack * clip(multiplier * inverse_gradient, 0.0, 1.0);
+            raise(&mut primal, error, larger(size, shortest) + slack);
         }
         for j in 0..x.len() {
             let mut scale = terms[j] + gradient;
@@ -114,9 +112,17 @@ impl Entrywise {
             if residual[j].abs() > tol * scale {
                 scale += noise * visit_row(kkt.p(), j, x, 0.0, &mut []);
             }
-            dual = larger(dual, Residual::new(residual[j], scale).relative());
+            raise(&mut dual, residual[j].abs(), scale);
         }
         [primal, dual]
+    }
+}
+
+/// Raises `worst` to `error / scale`, and divides only if it does.
+#[inline]
+fn raise(worst: &mut f64, error: f64, scale: f64) {
+    if error > *worst * scale {
+        *worst = error / scale;
     }
 }
 

@@ -300,7 +300,7 @@ impl Splitting for QpSplitting {
     }
 
     fn certify(&mut self, _: &State, _: &mut Run<'_>) -> Result<Option<Status>, Halt> {
-        if !self.certifier.suspicion.search_is_due(self.checks) {
+        if !self.certifier.is_due(self.checks) {
             return Ok(None);
         }
         self.certifier.examine(&mut &self.model, self.point.primal_dual(), None)

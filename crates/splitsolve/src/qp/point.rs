@@ -6,6 +6,7 @@ use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 use super::model::Model;
 use crate::program::entrywise::{Columns, Entrywise, ROUNDING, Row};
 use crate::program::stopping::{Gap, Side, VANISHING, judge};
+use crate::program::system::System;
 
 /// A point, with the products that measuring it leaves behind.
 #[derive(Clone, Debug)]
@@ -68,7 +69,7 @@ impl Point {
         model.system.kkt.a().multiply(x, ax);
         model.system.kkt.a().multiply_transposed(&self.y[..general], &mut self.gradient);
         model.system.kkt.p().multiply(x, &mut self.px);
-        let ((mut rows, support), (mut cols, curvature, magnitude)) = vectorized(
+        let ((mut rows, support), (mut cols, curvature)) = vectorized(
             #[inline(always)]
             || (self.sum_rows(model), self.sum_columns(model)),
         );
@@ -76,6 +77,7 @@ impl Point {
         let slope = cols.scaled.scale.max(VANISHING * curvature * size);
         (rows.scaled.scale, cols.scaled.scale) = (size, if slope > 0.0 { slope } else { size });
         let (xpx, qx) = (vector::dot(self.x(), &self.px), vector::dot(self.x(), &model.system.q));
+        let magnitude = if curvature > 0.0 { self.magnitude(model) } else { 0.0 };
         let floor = VANISHING * (size * cols.scaled.scale.max(curvature * size));
         let (measures, gap_scale) = judge(
             rows,
@@ -192,43 +194,42 @@ impl Point {
         (Side { scaled: Residual::new(violation, size), user_residual, user_size, effect }, support)
     }
 
-    /// The dual residual, the largest entry of `P`, and about `|x|'|P||x|`.
+    /// The dual residual, and the largest entry of `P`.
     #[inline(always)]
-    fn sum_columns(&mut self, model: &Model) -> (Side, f64, f64) {
+    fn sum_columns(&mut self, model: &Model) -> (Side, f64) {
         let general = model.general();
         let terms = self.px.iter().zip(&model.system.q).zip(&self.y[general..]);
         self.gradient.iter_mut().zip(terms).for_each(|(out, ((px, q), y))| *out += px + q + y);
-        // A point that has run away must not loosen its own test.
-        let (units, reach) = (&model.inverse_units[general..], model.runaway_size());
+        let System { q, curvatures, .. } = &model.system;
         let inputs = [
             &self.gradient[..],
             &self.px,
-            &model.system.q,
+            q,
             self.x(),
-            units,
-            &model.system.curvatures,
+            &model.inverse_units[general..],
+            curvatures,
         ];
-        let [residual, size, user_residual, user_size, curvature, effect, magnitude] =
-            reduce::<6, 7, 5>(
-                inputs,
-                #[inline(always)]
-                |[gradient, px, q, x, unit, curvature]| {
-                    let (residual, size) = (gradient.abs(), larger(px.abs(), q.abs()));
-                    [
-                        residual,
-                        size,
-                        residual * unit,
-                        size * unit,
-                        curvature,
-                        residual * x.abs(),
-                        curvature * clip(x.abs(), 0.0, reach).powi(2),
-                    ]
-                },
-            );
+        let [residual, size, user_residual, user_size, curvature, effect] = reduce::<6, 6, 5>(
+            inputs,
+            #[inline(always)]
+            |[gradient, px, q, x, unit, curvature]| {
+                let (residual, size) = (gradient.abs(), larger(px.abs(), q.abs()));
+                [residual, size, residual * unit, size * unit, curvature, residual * x.abs()]
+            },
+        );
         (
             Side { scaled: Residual::new(residual, size), user_residual, user_size, effect },
             curvature,
-            magnitude,
+        )
+    }
+
+    /// About `|x|'|P||x|`. A point that has run away must not loosen its own test by it.
+    fn magnitude(&self, model: &Model) -> f64 {
+        let limit = model.runaway_size().powi(2);
+        let terms = |[x, curvature]: [f64; 2]| [curvature * clip(x * x, 0.0, limit)];
+        vectorized(
+            #[inline(always)]
+            || reduce::<2, 1, 0>([self.x(), &model.system.curvatures], terms)[0],
         )
     }
 }

@@ -92,7 +92,7 @@ pub(super) fn prepare(
     let (p, a) = compact(p, a, problem.method);
     let curvature = run.timed(
         |profile| &mut profile.checks,
-        |run| hessian::curvature(&p, &mut || run.wants_to_stop()),
+        |run| hessian::curvature(&p, !bounds.has_equality(), &mut || run.wants_to_stop()),
     );
     let definiteness = match curvature {
         Ok(Curvature::AtLeast(fraction)) => fraction,

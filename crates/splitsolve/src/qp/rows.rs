@@ -70,6 +70,12 @@ impl Bounds {
         Ok(())
     }
 
+    /// Whether some row is an equality. A point seldom meets one up to rounding, as a certified
+    /// gap needs.
+    pub(super) fn has_equality(&self) -> bool {
+        self.lower.iter().zip(&self.upper).take(self.rows).any(|(l, u)| l == u)
+    }
+
     /// The largest finite magnitude.
     fn largest(&self) -> f64 {
         let finite = self.lower.iter().chain(&self.upper).filter(|bound| bound.is_finite());

@@ -29,6 +29,9 @@ pub(super) fn felt_curvature(
     lower: &[f64],
     upper: &[f64],
 ) -> Option<Matrix<'static>> {
+    if p.values().is_empty() {
+        return None;
+    }
     let mut kept = p.diagonal();
     for (j, entry) in kept.iter_mut().enumerate() {
         let (ahead, behind) =

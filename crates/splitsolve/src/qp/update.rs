@@ -91,7 +91,10 @@ impl QpSolver {
         }
         let is_textbook = self.shell.prepared.as_ref().is_some_and(|kept| kept.shaping.textbook);
         let (p, a, rows) = matrices(&problem, !is_textbook)?;
-        let curvature = update.p.as_ref().map(|_| hessian::curvature(&p, &mut || false));
+        let curvature = update
+            .p
+            .as_ref()
+            .map(|_| hessian::curvature(&p, !self.bounds.has_equality(), &mut || false));
         let definiteness = match curvature.transpose()? {
             Some(Curvature::Negative(at)) => {
                 return Err(hessian::not_convex(at, problem.names.as_deref(), problem.maximize));

@@ -126,8 +126,9 @@ impl Finisher<QpSplitting> for Option<InteriorPoint> {
             return Ok(Progress::Stalled);
         };
         this.advance(qp, run, goal.tol)?;
+        let least = this.least_error.min(driver.best().error());
         this.measure(qp);
-        this.check(qp, driver.best(), run, goal.tol)
+        this.check(qp, least, run, goal.tol)
     }
 
     fn keep_best(&mut self, qp: &mut QpSplitting, _: &Driver) {
@@ -194,7 +195,7 @@ impl InteriorPoint {
     fn check(
         &mut self,
         qp: &mut QpSplitting,
-        best: &Measures,
+        least_error: f64,
         run: &mut Run<'_>,
         tol: f64,
     ) -> Result<Progress, Halt> {
@@ -221,12 +222,14 @@ impl InteriorPoint {
                 measures.entrywise = measures.entrywise.max(drift * DRIFT_WEIGHT);
             }
         }
-        let improved = measures.error() < 0.5 * best.error() && can_solve;
+        let improved = self.latest.error() < 0.5 * least_error && can_solve;
         if improved && !certifier.suspicion.is_raised() {
             let (x, y) = point.primal_dual();
             certifier.remember(x, y);
         } else if !(can_solve && measures.passes(tol)) {
-            let runs_away = point.primal.scale > model.runaway_size()
+            // Finding a ray costs a factorisation, so it waits until the steps stop gaining.
+            let runs_away = self.steps > self.last_gain + 1
+                && point.primal.scale > model.runaway_size()
                 && point.dual.relative() > tol.sqrt()
                 && dot(&model.system.q, point.x()) < 0.0;
             if runs_away {
