@@ -27,7 +27,7 @@ pub enum Alphas {
         /// The smallest over the largest.
         ratio: f64,
     },
-    /// The same grid, which a cross-validation extends at the same spacing until the best alpha
+    /// The same grid, which a cross-validation extends, two decades at a time, until the best alpha
     /// lies inside it and no feature is held back by its units, or the loss stops changing.
     Open {
         /// How many at first.

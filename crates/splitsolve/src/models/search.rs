@@ -6,8 +6,10 @@ use super::path::{LEAST_GRID_RATIO, verdict};
 use super::{Alphas, CrossValidation, Fit, LinearModel, Path};
 use crate::Result;
 
-/// The decades by which an open grid grows at a time. Each piece restarts every fold's path.
-const DECADES: f64 = 2.0;
+/// The alphas by which an open grid grows at a time, and how many of them span a decade. Each piece
+/// restarts every fold's path, and the held-out loss is too flat for a finer one to matter.
+const PIECE: i32 = 16;
+const PER_DECADE: f64 = 8.0;
 
 /// The most pieces that it grows by, which span more units than any table has.
 const MOST_PIECES: usize = 20;
@@ -54,18 +56,16 @@ impl Search {
         let folds = score(&values)?;
         let mut search =
             Self { alphas: values, status: verdict(folds.iter().map(|fold| fold.status)), folds };
-        let (Alphas::Open { .. }, &[first, second, ..]) = (alphas, &search.alphas[..]) else {
+        if !matches!(alphas, Alphas::Open { .. }) || search.alphas.len() < 2 {
             return Ok(search);
-        };
-        let (step, per_decade) = (second / first, 1.0 / (first / second).log10());
-        let count =
-            ((DECADES * per_decade).round().max(1.0) as usize).min(search.alphas.len()) as i32;
+        }
+        let step = |k: i32| 0.1_f64.powf(f64::from(k) / PER_DECADE);
         for _ in 0..MOST_PIECES {
             let (top, bottom) = (search.alphas[0], search.alphas[search.alphas.len() - 1]);
-            let (at, piece): (usize, Vec<f64>) = match search.open_end(model, per_decade) {
-                Some(End::Top) => (0, (-count..0).map(|k| top * step.powi(k)).collect()),
+            let (at, piece): (usize, Vec<f64>) = match search.open_end(model) {
+                Some(End::Top) => (0, (-PIECE..0).map(|k| top * step(k)).collect()),
                 Some(End::Bottom) => {
-                    (search.alphas.len(), (1..=count).map(|k| bottom * step.powi(k)).collect())
+                    (search.alphas.len(), (1..=PIECE).map(|k| bottom * step(k)).collect())
                 }
                 None => break,
             };
@@ -103,13 +103,14 @@ impl Search {
     ///
     /// A best value inside the grid is not enough. The loss is flat between features in very
     /// different units, so its least value there is chance, while a feature has yet to enter.
-    fn open_end(&self, model: &LinearModel, per_decade: f64) -> Option<End> {
+    fn open_end(&self, model: &LinearModel) -> Option<End> {
         let (best, last) = (self.best(), self.alphas.len() - 1);
         // A classifier's loss tends to zero on separable classes, long after its labels settle.
         let perfect = if model.loss.is_classifier() { NEGLIGIBLE_CHANGE } else { PERFECT_FIT };
         let negligible = NEGLIGIBLE_CHANGE * self.loss(best) + perfect * self.loss(0);
         let falls_to = |end: usize, from: usize| {
-            best == end && per_decade * (self.loss(from) - self.loss(end)) > negligible
+            let decades = (self.alphas[from] / self.alphas[end]).log10().abs();
+            best == end && self.loss(from) - self.loss(end) > decades * negligible
         };
         let promised = self.loss(last) - self.mean(|fold| fold.withheld);
         match () {

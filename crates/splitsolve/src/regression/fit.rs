@@ -81,7 +81,7 @@ impl LinearModel {
         warm: Option<&[f64]>,
         mut run: Run<'_>,
     ) -> Result<Fit> {
-        let (mut x, mut forces) = (Vec::new(), Vec::new());
+        let (mut x, mut descent) = (Vec::new(), Vec::new());
         let (mut outcome, mut solution) = (Outcome::empty(), Solution::default());
         dataset.for_each_task(self, &mut run, |problem, rows, run| {
             let own = warm.map(|warm| &warm[x.len()..][..problem.unknowns()]);
@@ -92,14 +92,14 @@ impl LinearModel {
             let mut solver = Solver::new(problem, primal, dual.as_ref());
             outcome.add(solver.solve(self.alpha, run)?);
             x.extend(solver.answer());
-            forces.extend(solver.gradient().iter().map(|gradient| -gradient));
+            descent.extend(solver.gradient().iter().map(|gradient| -gradient));
             let split = self.describe(problem.survey.loss);
             solution.splitting = format!("{split} {}", solver.describe());
             note_scaling(&mut solution, problem, run.settings);
             Ok(())
         })?;
         let predictor = dataset.template(self.loss).with(&x);
-        solution.y = by_feature(&forces, predictor.features()).0;
+        solution.y = by_feature(&descent, predictor.features()).0;
         solution.assumptions = vec!["the loss and the penalty are convex".into()];
         solution.conclude(outcome.status, &outcome.measures, run)?;
         Ok(Fit::new(predictor, solution))

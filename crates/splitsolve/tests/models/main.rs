@@ -1,6 +1,7 @@
 //! The models and their kernels, against naive twins and optimality conditions.
 
 mod custom_loss;
+mod search;
 
 use splitsolve::linalg::design::{Design, Digits, Selection, UpdatableCholesky};
 use splitsolve::linalg::vector::{norm_inf, scale_each};

@@ -1,8 +1,12 @@
 //! What the shards hold between them.
 
 use super::protocol::Note;
+use crate::models::{LinearModel, Loss};
 use crate::regression::data::classes;
 use crate::{Error, Result};
+
+/// The most entries that are gathered, about as many as the widest Hessian has.
+const MOST_GATHERED: usize = 1 << 22;
 
 pub(super) struct Census {
     pub shards: usize,
@@ -38,5 +42,14 @@ impl Census {
             classes: classes(filled().flat_map(|(_, note)| note.labels.clone()))?,
             targets: filled().flat_map(|(_, note)| note.targets.to_vec()).collect(),
         })
+    }
+
+    /// Whether the coordinator takes the samples themselves. A support vector machine on wide data
+    /// needs its dual, which pairs samples of different shards, and they are then fewer numbers
+    /// than the Hessian that would be sent instead.
+    pub fn gathers(&self, model: &LinearModel) -> bool {
+        let has_dual =
+            matches!(model.loss, Loss::Hinge | Loss::SquaredHinge) && model.l1_ratio == 0.0;
+        has_dual && self.stored <= self.features.saturating_pow(2).min(MOST_GATHERED)
     }
 }

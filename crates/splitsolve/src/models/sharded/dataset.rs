@@ -7,9 +7,9 @@ use super::protocol::{HEAD, Point, Statistics, Step, Task};
 use super::spread::{Evaluation, Spread};
 use crate::models::{Data, LinearModel, Loss, Predictor};
 use crate::regression::data;
-use crate::regression::local::{Targets, positive_total};
+use crate::regression::local::{Local, Targets, positive_total};
 use crate::regression::problem::{Dataset, Problem, Rows, Survey, check_null_loss};
-use crate::{Matrix, Result};
+use crate::{Layout, Matrix, Result, Sparse};
 
 /// A column whose spread is below this share of its mean is constant: the rest is rounding.
 const CONSTANT_SPREAD: f64 = 1e-14;
@@ -34,6 +34,11 @@ impl Dataset for Sharded<'_, '_> {
         mut work: impl FnMut(&Problem, &dyn Rows, &mut Run<'_>) -> Result<()>,
     ) -> Result<()> {
         let Lead { census, link, .. } = *self.lead;
+        if census.gathers(model) {
+            let (x, y, weights) = self.gather(model.loss)?;
+            let data = &Data::new(&x, &y).weighted(&weights);
+            return Local { data, classes: &census.classes }.for_each_task(model, run, work);
+        }
         // One made-up sample has the same tasks as the real ones.
         let (x, y, tol) = (Matrix::from([[0.0]]), vec![0.0; census.tasks], run.settings.tol);
         let sample = Data::new(&x, &y).with_tasks(census.tasks);
@@ -57,6 +62,28 @@ impl Dataset for Sharded<'_, '_> {
 }
 
 impl Sharded<'_, '_> {
+    fn task(&self, loss: Loss, index: usize) -> Task {
+        Task { loss, classes: self.lead.census.classes.clone(), index, fold: self.fold }
+    }
+
+    /// The features, the labels and the weights of all samples that have weight.
+    fn gather(&self, loss: Loss) -> Result<(Matrix<'static>, Vec<f64>, Vec<f64>)> {
+        let link = &mut *self.lead.link.borrow_mut();
+        let numbers = link.ask(Step::Gather(self.task(loss, 0)), 0);
+        link.check()?;
+        let (mut entries, mut y, mut weights, mut rest) = (vec![], vec![], vec![], &numbers[..]);
+        while let [label, weight, count, later @ ..] = rest {
+            let own;
+            (own, rest) = later.split_at(2 * *count as usize);
+            entries.extend(own.chunks(2).map(|entry| (y.len(), entry[0] as usize, entry[1])));
+            y.push(*label);
+            weights.push(*weight);
+        }
+        let x =
+            Sparse::from_triplets(y.len(), self.lead.census.features, Layout::RowMajor, &entries)?;
+        Ok((x.into(), y, weights))
+    }
+
     /// The survey of task `index`, and its loss at the null model.
     fn survey(
         &self,
@@ -65,12 +92,11 @@ impl Sharded<'_, '_> {
         data::Task { loss, targets }: data::Task,
     ) -> Result<(Survey, Evaluation)> {
         let (census, link) = (self.lead.census, &mut *self.lead.link.borrow_mut());
-        let (outputs, features, fold) = (targets.len(), census.features, self.fold);
-        let task = Task { loss: model.loss, classes: census.classes.clone(), index, fold };
-        let sums = link.ask(Step::Survey(task), 2 + outputs + features);
+        let (outputs, features) = (targets.len(), census.features);
+        let sums = link.ask(Step::Survey(self.task(model.loss, index)), 1 + outputs + features);
         link.check()?;
-        let weight = positive_total(sums[1])?;
-        let mut targets: Vec<f64> = sums[2..].iter().map(|sum| sum / weight).collect();
+        let weight = positive_total(sums[0])?;
+        let mut targets: Vec<f64> = sums[1..].iter().map(|sum| sum / weight).collect();
         let means = targets.split_off(outputs);
         // The null model depends on the targets' mean alone, or else on a rough quantile.
         let targets = if census.targets.is_empty() { targets } else { census.targets.clone() };

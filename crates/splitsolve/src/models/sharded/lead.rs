@@ -101,6 +101,13 @@ impl<'a, 'l> Lead<'a, 'l> {
             return coupled::fit(model, &all, run);
         }
         let template = all.template(model.loss);
+        if self.census.gathers(model) {
+            let warm = warm_start(run.settings, &template)?;
+            let mut fit = model.fit_separable(&all, warm.as_deref(), run)?;
+            fit.solution.splitting +=
+                " The shards sent their samples, which are fewer numbers than the Hessian.";
+            return Ok(fit);
+        }
         let resumed = Some(self.saved.borrow().shared.to_vec()).filter(|x| !x.is_empty());
         let resumes = if resumed.is_some() { " The run resumed from its checkpoint." } else { "" };
         let warm = resumed.or(warm_start(run.settings, &template)?);

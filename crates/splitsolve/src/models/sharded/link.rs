@@ -22,7 +22,7 @@ pub(super) struct Link<'a> {
 }
 
 impl Link<'_> {
-    /// The `len` sums of `step` over all shards.
+    /// The `len` sums of `step` over all shards, or else their own numbers end to end.
     pub fn ask(&mut self, step: Step, len: usize) -> Vec<f64> {
         if self.fault.is_some() {
             return vec![f64::NAN; len];
@@ -31,7 +31,7 @@ impl Link<'_> {
         let before = idle(&self.run.profile);
         let sums = self.announce(&Some((step.clone(), len))).and_then(|_| self.obey(&step, len));
         *match step {
-            Step::Survey(_) | Step::Prepare(_) => &mut self.overhead.scaling,
+            Step::Survey(_) | Step::Gather(_) | Step::Prepare(_) => &mut self.overhead.scaling,
             Step::Hessian(..) | Step::Examine(Query::Newton(..)) => {
                 &mut self.overhead.factorization
             }
@@ -79,7 +79,7 @@ impl Link<'_> {
     }
 
     fn obey(&mut self, step: &Step, len: usize) -> Result<Vec<f64>> {
-        if matches!(step, Step::Examine(_)) {
+        if matches!(step, Step::Examine(_) | Step::Gather(_)) {
             let round = self.team.ask(step, &[], &mut self.run);
             let own = round.map(|round| round.owns().flatten().copied().collect::<Vec<f64>>());
             return Ok(agree_in(&mut self.run, own)?.concat());

@@ -1,9 +1,10 @@
-//! Linear models on samples that are spread over shards, and never gathered.
+//! Linear models on samples that are spread over shards.
 //!
 //! The loss is a sum over the shards, so the solver for one machine runs on it unchanged, with the
 //! same certificate. A round sums the shards' gradients, or their Hessians on the working set, and
 //! ADMM solves each step where the sums arrive. So the rounds depend neither on the number of
-//! shards nor on how unlike they are.
+//! shards nor on how unlike they are. The samples stay where they are, unless a support vector
+//! machine has so few that they are smaller than its Hessian.
 //!
 //! ```
 //! use splitsolve::distributed::{Job, Threads};
@@ -80,6 +81,11 @@ impl LinearModel {
         settings: &Settings,
     ) -> Result<Option<CrossValidation>> {
         settings.validate()?;
+        if matches!(self.loss, Loss::Custom(_))
+            && (job.reduce.size() > 1 || shards.here().is_none())
+        {
+            return Err(Error::invalid("a custom loss cannot be sent to another process"));
+        }
         let (clock, run) = (Run::new(settings), Run::new(settings));
         // Several processes never cut a round short: the first acts on the limits between rounds.
         let unlimited = Settings { threads: settings.threads, ..Settings::default() };

@@ -88,11 +88,15 @@ impl Prepared {
             }
             Step::Product(point, v) => {
                 self.move_to(point);
-                let v = self.localised(v);
-                let mut product = vec![0.0; v.len()];
-                self.with(|loss| loss.hessian_product(&v, &mut product));
-                let outputs = product.chunks(self.shifts.len() + 1);
-                outputs.flat_map(|own| globalised(own, &self.shifts)).collect()
+                let mut sums = Vec::with_capacity(v.len());
+                for v in v.chunks(point.x.len().max(1)) {
+                    let v = self.localised(v);
+                    let mut product = vec![0.0; v.len()];
+                    self.with(|loss| loss.hessian_product(&v, &mut product));
+                    let outputs = product.chunks(self.shifts.len() + 1);
+                    sums.extend(outputs.flat_map(|own| globalised(own, &self.shifts)));
+                }
+                sums
             }
             _ => Vec::new(),
         };

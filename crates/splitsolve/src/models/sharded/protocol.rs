@@ -11,9 +11,11 @@ use crate::regression::barrier::Query;
 pub enum Step {
     /// Check the samples and leave a [`Note`], with a fingerprint if the flag is set.
     Describe(Loss, bool),
-    /// Take up a task. Sums: the samples with weight, their weight, each output's weighted targets,
-    /// and each column's.
+    /// Take up a task. Sums: the weight, each output's weighted targets, and each column's.
     Survey(Task),
+    /// Take up a task by handing over its samples. Own, for each that has weight: its label, its
+    /// weight, the number of its entries, and each one's column and value.
+    Gather(Task),
     /// Take the global statistics. Sums: the squares of the slopes, those of each column about its
     /// mean, and an evaluation of the null model.
     Prepare(Statistics),
@@ -25,7 +27,7 @@ pub enum Step {
     Soften(Point),
     /// Sums: the Hessian's columns from this one on, each down to the diagonal.
     Hessian(Point, usize),
-    /// Sums: the Hessian times this vector.
+    /// Sums: the Hessian times each of these vectors, which lie end to end.
     Product(Point, Numbers),
     /// No sums: each shard's own report goes to the coordinator.
     Examine(Query),

@@ -3,7 +3,7 @@
 use splitsolve_core::Run;
 use splitsolve_linalg::Storage;
 use splitsolve_linalg::design::sum;
-use splitsolve_linalg::vector::{count_nonzero, dot};
+use splitsolve_linalg::vector::dot;
 
 use super::prepared::{Ingredients, Prepared};
 use super::protocol::{Note, Step, Task};
@@ -12,7 +12,7 @@ use crate::distributed::{Answer, Block, Effect};
 use crate::models::held_out::held_out_sums;
 use crate::models::{Data, Loss};
 use crate::regression::local::{Targets, design};
-use crate::{Error, Matrix, Result, validate};
+use crate::{Error, Layout, Matrix, Result, validate};
 
 /// The most targets that a shard shows. They only choose where a fit starts.
 const SHOWN_TARGETS: usize = 64;
@@ -88,10 +88,28 @@ impl Shard {
         rows
     }
 
-    fn survey(&mut self, task: &Task) -> Result<Vec<f64>> {
+    /// Takes up `task`, and returns each sample's weight in it.
+    fn begin(&mut self, task: &Task) -> Vec<f64> {
         (self.task, self.surveyed, self.prepared) = (Some(task.clone()), None, None);
         let mut weights: Vec<f64> = (0..self.x.rows()).map(|row| self.weight(row)).collect();
         self.held_out(task.fold).into_iter().for_each(|row| weights[row] = 0.0);
+        weights
+    }
+
+    fn gather(&mut self, task: &Task) -> Result<Vec<f64>> {
+        validate::finite_matrix("X", &self.x)?;
+        let (weights, mut own) = (self.begin(task), Vec::new());
+        let x = self.x.to_sparse(Layout::RowMajor);
+        for (row, (columns, values)) in x.lanes().enumerate().filter(|(row, _)| weights[*row] > 0.0)
+        {
+            own.extend([self.y[row], weights[row], values.len() as f64]);
+            own.extend(columns.iter().zip(values).flat_map(|(&j, &value)| [f64::from(j), value]));
+        }
+        Ok(own)
+    }
+
+    fn survey(&mut self, task: &Task) -> Result<Vec<f64>> {
+        let weights = self.begin(task);
         let total = sum(&weights);
         if total == 0.0 {
             return validate::finite_matrix("X", &self.x).map(|()| Vec::new());
@@ -101,8 +119,7 @@ impl Shard {
         let own = own.ok_or_else(|| Error::invalid("the fit has no such task"))?;
         let targets = own.targets.chunks(weights.len()).map(|targets| dot(targets, &weights));
         let columns = design.centers().iter().map(|centre| total * centre);
-        let head = [count_nonzero(&weights) as f64, total];
-        let sums = head.into_iter().chain(targets).chain(columns).collect();
+        let sums = std::iter::once(total).chain(targets).chain(columns).collect();
         let targets = Targets {
             loss: own.loss,
             weights,
@@ -126,7 +143,7 @@ impl Block for Shard {
 
     fn effect(step: &Step) -> Effect {
         match step {
-            Step::Survey(_) => Effect::Replacing,
+            Step::Survey(_) | Step::Gather(_) => Effect::Replacing,
             Step::Describe(..) | Step::Prepare(_) | Step::Sharpen(_) | Step::Soften(_) => {
                 Effect::Lasting
             }
@@ -141,6 +158,7 @@ impl Block for Shard {
             }
             _ if self.x.rows() == 0 => Vec::new(),
             (Step::Survey(task), _) => self.survey(task)?,
+            (Step::Gather(task), _) => return Ok(Answer::new(Vec::new(), self.gather(task)?)),
             (Step::Score(fits), _) => self.score(fits),
             (Step::Prepare(statistics), _) => {
                 let prepared = self.surveyed.take().map(|own| Prepared::new(own, statistics));

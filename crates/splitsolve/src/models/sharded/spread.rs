@@ -69,7 +69,7 @@ impl Rows for Spread<'_, '_> {
         WIDEST_GRAM.min(self.census.stored.isqrt())
     }
 
-    /// The dual has a variable for each sample, which would all have to travel.
+    /// The dual needs the samples in one place: see [`Census::gathers`].
     fn dual<'s>(&'s self, _: &Problem) -> Option<Dual<'s>> {
         None
     }
@@ -148,6 +148,7 @@ impl Smooth for Spread<'_, '_> {
         self.at.curvature
     }
 
+    /// `v` may be several vectors end to end, which share one round.
     fn hessian_product(&mut self, v: &[f64], out: &mut [f64]) {
         out.copy_from_slice(&self.ask(Step::Product(self.point.clone(), v.into()), out.len()));
     }
