@@ -180,6 +180,51 @@ def test_a_fit_says_how_it_finished():
     assert not estimators.LogisticRegressionCV(Cs=2, refit=False).fit(X, two).certified_
 
 
+def test_weighted_classes_against_the_rest_give_one_result():
+    plain = estimators.LinearSVC().fit(X, three)
+    model = estimators.LinearSVC(class_weight={"a": 1}).fit(X, three)
+    result = pickle.loads(pickle.dumps(model)).result_
+    assert (result.status, model.certified_) == ("solved", True)
+    assert "squared hinge" in result.splitting and isinstance(model.finished_by_, str)
+    assert result.objective == pytest.approx(plain.result_.objective, rel=1e-5)
+    assert np.array_equal(result.x, model.coef_.T)
+    assert_allclose(result.y, plain.result_.y, atol=1e-2)
+    assert model.dual_gap_ == result.gap <= 1e-6 * result.objective
+    with pytest.warns(ss.ConvergenceWarning):
+        assert model.set_params(max_iter=1).fit(X, three).result_.status == "iteration_limit"
+
+
+def test_a_class_with_no_weight_is_fitted_against_the_rest():
+    options = {"C": 0.1, "fit_intercept": False, "class_weight": {"a": 0}}
+    peer = svm.LinearSVC(**options, **SEEDED).fit(X, three)
+    assert_allclose(estimators.LinearSVC(**options).fit(X, three).coef_, peer.coef_, atol=1e-4)
+    model = estimators.LinearSVC(class_weight="balanced").fit(X, three, three != "a")
+    assert model.result_.status == "solved"
+    assert_allclose(model.decision_function(X)[:, 0], -1, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "LinearSVC"])
+@pytest.mark.filterwarnings("ignore::splitsolve.ConvergenceWarning")
+def test_no_iteration_leaves_a_classifier_at_its_start(name):
+    model = getattr(estimators, name)(max_iter=0).fit(X, two)
+    assert model.n_iter_ == 0 and not model.decision_function(X).any()
+    assert model.set_params(bounds=(1, 2)).fit(X, three).coef_.tolist() == [[1] * 12] * 3
+    fitted = model.set_params(max_iter=None, bounds=None).fit(X, three).decision_function(X)
+    model.set_params(max_iter=0, warm_start=True).fit(X[:30], three[:30])
+    assert_allclose(model.decision_function(X), fitted)
+    assert not model.certified_
+
+
+def test_a_splitter_may_call_its_groups_anything():
+    class ByPatient:
+        def split(self, X, y, patients):
+            return GroupKFold(3).split(X, y, patients)
+
+    groups = np.arange(90) % 6
+    own, usual = (estimators.LassoCV(alphas=3, cv=cv) for cv in (ByPatient(), GroupKFold(3)))
+    assert_allclose(own.fit(X, y, groups=groups).mse_path_, usual.fit(X, y, None, groups).mse_path_)
+
+
 def test_scikit_learns_callbacks_follow_and_stop_a_fit():
     pytest.importorskip("sklearn.callback")
     ended = []
@@ -307,6 +352,7 @@ def test_folds_on_threads_give_the_same_answer():
         (estimators.Lasso(tol=-1), "tol"),
         (estimators.LinearSVC(loss="log"), "loss must be one of"),
         (estimators.LassoCV(alphas=[]), "alphas"),
+        (estimators.LinearSVC(class_weight={0: -1}), "class_weight must be"),
     ],
 )
 def test_a_bad_parameter_is_named(model, message):

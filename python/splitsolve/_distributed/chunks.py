@@ -9,10 +9,14 @@ import numpy as np
 #: The steps of a DataFrame's expression that give the same rows whichever columns are kept.
 _ROW_BY_ROW = frozenset({"Elemwise", "Filter", "ReadParquet"})
 
+#: How the one task is named that all the rows of a shuffle or a merge on a cluster wait for.
+_BARRIER = "shuffle-barrier-"
 #: How the tasks are named that emit rows in the order in which they happen to arrive.
 _UNORDERED = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 #: And those whose order is fixed, but only for one number of partitions.
 _BY_PARTITION = ("taskshuffle-", "simpleshuffle-", "broadcastjoin-")
+#: And those whose number of partitions depends on the columns that are read.
+_FUSED_READS = ("read_parquet-",)
 
 
 def is_dask(X: object) -> bool:
@@ -35,17 +39,48 @@ def paired_chunks(columns: Mapping[str, Any], client: Any) -> dict[str, list[Any
     be paired with those of `columns["X"]` are refused.
     """
     chunks = {name: _chunks(values, client) for name, values in columns.items() if is_dask(values)}
+    features = chunks.get("X", [])
     for name in (name for name in columns if name != "X"):
-        own = chunks.get(name, [None])
-        is_cut_otherwise = name in chunks and len(own) != len(chunks["X"])
-        kinds = _UNORDERED + _BY_PARTITION if is_cut_otherwise else _UNORDERED
-        if _steps(own[0], kinds) != _steps(chunks["X"][0], kinds):
-            raise ValueError(
-                f"the rows of X and {name} cannot be paired: they do not come from the same "
-                "shuffle or merge, and each orders the rows in its own way. Pass both as columns "
-                "of one Dask DataFrame, or persist() that DataFrame before taking them from it"
-            )
+        own = chunks.get(name, [])
+        may_be_cut_otherwise = (own and features and len(own) != len(features)) or any(
+            _steps(each, _FUSED_READS) for each in (own, features)
+        )
+        kinds = _UNORDERED + _BY_PARTITION if may_be_cut_otherwise else _UNORDERED
+        if _steps(own, kinds) != _steps(features, kinds):
+            raise _unpaired(name)
     return chunks
+
+
+def require_paired(X: Any, **columns: Any) -> None:
+    """Refuse Dask `columns` that cannot be paired with the rows of an `X` that is in memory."""
+    if lazy := {name: values for name, values in columns.items() if is_dask(values)}:
+        paired_chunks({"X": X, **lazy}, None)
+
+
+def require_one_shuffle(columns: Mapping[str, Any], client: Any) -> None:
+    """Refuse `columns` that were persisted from different shuffles, as the scheduler remembers.
+
+    Their data must be in memory, since until then the scheduler may not have their graphs.
+    """
+    held = {
+        name: {future.key for future in client.futures_of(values)}
+        for name, values in columns.items()
+        if is_dask(values)
+    }
+    others = [name for name, keys in held.items() if keys and keys != held["X"]]
+    if held["X"] and others:
+        first, *rest = client.run_on_scheduler(_last_shuffles, [held[n] for n in ("X", *others)])
+        for name, shuffles in zip(others, rest, strict=True):
+            if first and shuffles and first != shuffles:
+                raise _unpaired(name)
+
+
+def _unpaired(name: str) -> ValueError:
+    return ValueError(
+        f"the rows of X and {name} cannot be paired: they do not come from the same shuffle or "
+        "merge, and each orders the rows in its own way. Pass both as columns of one Dask "
+        "DataFrame, or persist() that DataFrame before taking them from it"
+    )
 
 
 def map_rows(method: Callable[[Any], Any], X: Any) -> Any:
@@ -91,8 +126,29 @@ def _is_row_by_row(step: object) -> bool:
     return any(kind.__name__ in _ROW_BY_ROW for kind in type(step).__mro__)
 
 
-def _steps(chunk: Any, kinds: tuple[str, ...]) -> set[str]:
-    """Return the names of the steps of these `kinds` in the graph of a chunk's collection."""
-    keys = chunk.dask if is_dask(chunk) else ()
-    names = {key[0] if isinstance(key, tuple) else key for key in keys}
-    return {name for name in names if isinstance(name, str) and name.startswith(kinds)}
+def _last_shuffles(held: list[set[Any]], dask_scheduler: Any) -> list[list[str]]:
+    """Return the names of the shuffles and merges from which each set of keys was last computed."""
+    found = []
+    for keys in held:
+        waiting = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]
+        seen, names = set(waiting), set()
+        while waiting:
+            task = waiting.pop()
+            if isinstance(task.key, str) and task.key.startswith(_BARRIER):
+                names.add(task.key)
+            else:
+                waiting.extend(task.dependencies - seen)
+                seen |= task.dependencies
+        found.append(sorted(names))
+    return found
+
+
+def _steps(chunks: list[Any], kinds: tuple[str, ...]) -> set[str]:
+    """Return the names of the steps of these `kinds` that a collection's chunks have yet to run."""
+    from dask.core import istask
+
+    graph = chunks[0].dask if chunks and is_dask(chunks[0]) else {}
+    keys = {key[0] if isinstance(key, tuple) else key: key for key in graph}
+    named = {n: graph[key] for n, key in keys.items() if isinstance(n, str) and n.startswith(kinds)}
+    # Persisted data, and its aliases, keep the name of the step that made it.
+    return {n for n, step in named.items() if istask(step) and type(step).__name__ != "Alias"}

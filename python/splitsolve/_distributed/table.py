@@ -13,8 +13,9 @@ import scipy.sparse
 from .._arrays import as_matrix
 from .._native import Result, distributed
 from .._types import Array
-from .chunks import current_client, paired_chunks
+from .chunks import current_client, paired_chunks, require_one_shuffle
 from .cluster import Cluster
+from .indexes import checksums, has_index, require_one_order
 from .targets import Recode, unchanged
 from .workers import Workers
 
@@ -42,6 +43,9 @@ class Table:
         columns = {name: values for name, values in columns.items() if values is not None}
         varying = {name: values for name, values in columns.items() if not isinstance(values, Real)}
         chunks = paired_chunks({"X": X, **varying}, client)
+        indexed = [name for name, values in varying.items() if has_index(X) and has_index(values)]
+        labelled = [name for name in ("X", *indexed) if indexed and name in chunks]
+        sums = [[dask.delayed(checksums)(chunk) for chunk in chunks[name]] for name in labelled]
 
         # What one task holds is lost and computed again as one, so its rows stay paired.
         count, is_lazy = len(chunks["X"]), dask.is_dask_collection(chunks["X"][0])
@@ -50,7 +54,7 @@ class Table:
         if is_lazy:
             join = dask.delayed(partial(_join, list(getattr(X, "columns", ())), joined))
             firsts = [[join(*rows) for rows in zip(*firsts, strict=True)]]
-        groups = [firsts[0], *chunks.values()]
+        groups = [firsts[0], *chunks.values(), *sums]
         first, *rest = self._workers.compute(groups) if self._workers else dask.compute(*groups)
 
         self._names = [f"shard {index}" for index in range(count)]
@@ -59,7 +63,7 @@ class Table:
         sizes = self._each(partial(_sizes, "X"), first)
         self._lengths = [size["X"] for size in sizes]
         self.rows = sum(self._lengths)
-        apart = dict(zip(chunks, rest, strict=True))
+        apart = dict(zip(chunks, rest[: len(chunks)], strict=True))
         for name, values in columns.items():
             if name in apart:
                 found = self._each(partial(_sizes, name), apart[name], f"{name}, chunk")
@@ -68,6 +72,12 @@ class Table:
                 self.set(name, values)
             elif (lengths := [size[name] for size in sizes]) != self._lengths:
                 self._recut(name, first, lengths)
+        orders = {name: [checksums(columns[name])] for name in indexed if name not in labelled}
+        for name, parts in zip(labelled, rest[len(chunks) :], strict=True):
+            orders[name] = self._gather([name] * len(parts), parts)
+        require_one_order(orders)
+        if client is not None:
+            require_one_shuffle({"X": X, **varying}, client)
 
     def set(self, name: str, values: Any) -> None:
         """Add or replace a column, from values in this process."""

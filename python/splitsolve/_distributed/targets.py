@@ -11,6 +11,9 @@ from .._types import Array
 #: Maps `y` and the sample weights, which may be `None`, to those of one solve.
 Recode: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
 
+#: The weight of a class that has none, in its own fit, since a solve needs two classes.
+_NEGLIGIBLE = 1e-100
+
 
 def unchanged(y: Any, weights: Any) -> tuple[Any, Any]:
     """Take all of `y`."""
@@ -28,6 +31,8 @@ class Labels:
 
     classes: Any
     factors: Array | None
+    #: The positions of the classes that have no weight once the factors are applied.
+    weightless: tuple[int, ...] = ()
 
     def __call__(self, y: Any, weights: Any) -> tuple[Any, Any]:
         """Return the positions and the weights."""
@@ -40,6 +45,8 @@ class Labels:
         """Mark one class. As in liblinear it has its class weight, and the rest have none."""
         codes, weighted = self(y, weights)
         is_own = codes == code
+        if code in self.weightless:
+            weighted = _NEGLIGIBLE
         return is_own, np.where(is_own, weighted, 1.0 if weights is None else weights)
 
 

@@ -18,7 +18,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._arrays import as_array
-from .._distributed.chunks import is_dask, map_rows
+from .._distributed.chunks import is_dask, map_rows, require_paired
 from .._distributed.table import Fitted, Table
 from .._distributed.targets import Recode, one_target, unchanged
 from .._native import Result, models
@@ -135,6 +135,8 @@ class LinearEstimator(Estimator):
         shape = y.shape if is_dask(y) else np.shape(y)
         if shape[1:] not in ((), (1,)) and not self.__sklearn_tags__().target_tags.multi_output:
             raise ValueError(f"y must be a vector, but has {shape[1]} columns")
+        if not isinstance(sample_weight, Real | None):
+            sample_weight = _flat(sample_weight)
         return Table(X, self._settings(), y=y, sample_weight=sample_weight, **others)
 
     def _samples(self, X: Any, y: Any, weights: Any, **others: Any) -> tuple[Any, Any, Any]:
@@ -149,6 +151,7 @@ class LinearEstimator(Estimator):
             if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
                 self.feature_names_in_ = np.array(X.columns, dtype=object)
             return table, y if is_dask(y) else np.asarray(y), None
+        require_paired(X, y=y, sample_weight=weights, **others)
         if _are_plain(X, y):
             # The general check takes longer than a small fit.
             self.n_features_in_ = X.shape[1]
@@ -184,17 +187,16 @@ class LinearEstimator(Estimator):
         settings = {"warm_start": self._start(outputs), **self._settings(), **settings}
         return self._solve(samples, settings, recode)
 
-    def _fit_apart(self, samples: tuple[Any, Any, Any], recodes: Sequence[Recode]) -> Self:
-        """Fit each output by itself, and keep the list of runs."""
+    def _fit_apart(
+        self, samples: tuple[Any, Any, Any], recodes: Sequence[Recode]
+    ) -> tuple[Array, Array, list[Result]]:
+        """Fit each output by itself."""
         count, start, fits = len(recodes), self._start(len(recodes)), []
         for k, settings in enumerate(in_turn(self._settings(), count)):
             own = None if start is None else start[:, k]
             fits.append(self._solve(samples, {"warm_start": own, **settings}, recodes[k]))
         coefs, intercepts, results = zip(*fits, strict=True)
-        self.coef_, self.intercept_ = np.vstack([coef.T for coef in coefs]), np.hstack(intercepts)
-        self.result_, self.n_iter_ = list(results), list(map(self._iterations, results))
-        self.dual_gap_ = np.array([result.gap for result in results])
-        return self
+        return np.hstack(coefs), np.hstack(intercepts), list(results)
 
     def _start(self, outputs: int) -> Array | None:
         """Return the last fit, with the intercepts as its last row, if a warm start can use it."""
@@ -218,6 +220,7 @@ class LinearEstimator(Estimator):
     def _scored(self, metric: Callable[..., Any], X: Any, y: Any, weights: Any) -> Any:
         """Return a `metric` of the predictions. Of Dask samples, only those and `y` come here."""
         if not is_dask(X):
+            require_paired(X, y=y, sample_weight=weights)
             return metric(y, self.predict(X), sample_weight=weights)
         table = self._table(X, y, weights)
         predicted = table.gather("X", self._on_shards(X, "predict"))
@@ -247,9 +250,12 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         samples = self._samples(X, y, sample_weight)
         columns = samples[1].shape[1:]
         if columns > (1,):
-            return self._fit_apart(
-                samples, [functools.partial(one_target, k) for k in range(*columns)]
-            )
+            recodes = [functools.partial(one_target, k) for k in range(*columns)]
+            coef, self.intercept_, runs = self._fit_apart(samples, recodes)
+            self.coef_, self.result_ = np.ascontiguousarray(coef.T), runs
+            self.n_iter_ = list(map(self._iterations, runs))
+            self.dual_gap_ = np.array([run.gap for run in runs])
+            return self
         coef, intercept, result = self._fit_together(samples, 1, unchanged)
         return self._keep(coef[:, 0], intercept if columns else intercept[0], result)
 
@@ -274,6 +280,16 @@ def _are_plain(X: Any, y: Any) -> bool:
     if not (is_matrix and type(y) is np.ndarray and X.ndim == 2 and X.dtype == np.float64):
         return False
     return min(X.shape) > 0 and y.shape == X.shape[:1] and y.dtype.kind in "biuf"
+
+
+def _flat(weights: Any) -> Any:
+    """Return the weights of Dask samples as a vector, for which a single column passes."""
+    weights = weights if hasattr(weights, "shape") else np.asarray(weights)
+    if weights.ndim == 2 and weights.shape[1] == 1:
+        return getattr(weights, "iloc", weights)[:, 0]
+    if weights.ndim != 1:
+        raise ValueError("sample_weight must be a vector")
+    return weights
 
 
 def _weights(weights: Any, samples: int) -> Array:

@@ -17,7 +17,8 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted
 
 from .._distributed.table import Fitted, Table
 from .._distributed.targets import Labels, tally
-from .._types import MatrixLike
+from .._native import distributed
+from .._types import Array, MatrixLike
 from ._base import LinearEstimator, by_chunks
 from ._callbacks import CallbackSupportMixin, fit_as_a_task
 
@@ -42,13 +43,28 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     def _fit(self, X: Any, y: Any, weights: Any, **settings: Any) -> Self:
         samples = self._samples(X, y, weights)
         labels, count = self._labels(*samples), len(self.classes_)
+        outputs = 1 if count == 2 else count
+        start = self._start(outputs)
         if count > 2 and labels.factors is not None and self._objective()["loss"] != "logistic":
             # Each class against the rest then has weights of its own.
-            self._fit_apart(samples, [partial(labels.against_the_rest, k) for k in range(count)])
-            self.n_iter_ = max(self.n_iter_)
-            return self
-        outputs = 1 if count == 2 else count
-        return self._keep_fit(self._fit_together(samples, outputs, labels, **settings))
+            recodes = [partial(labels.against_the_rest, k) for k in range(count)]
+            coef, intercept, runs = self._fit_apart(samples, recodes)
+            result = distributed.joined(runs)
+        else:
+            coef, intercept, result = self._fit_together(samples, outputs, labels, **settings)
+        self._keep_fit((coef, intercept, result))
+        if self.max_iter == 0:
+            # The run of one iteration has served only to check the data and to warn.
+            self._keep_start(np.zeros((len(coef) + 1, outputs)) if start is None else start)
+        return self
+
+    def _keep_start(self, start: Array) -> None:
+        """Keep the starting point within the bounds, with no run. Its last row is the intercept."""
+        model, coef = self._model(), start[:-1].T.copy()
+        for limit, side in ((np.maximum, "lower"), (np.minimum, "upper")):
+            coef = coef if model[side] is None else limit(coef, model[side])
+        self.coef_, self.intercept_ = coef, start[-1] * self.fit_intercept
+        self.result_, self.n_iter_, self.dual_gap_ = None, 0 * self.n_iter_, np.nan
 
     def _labels(self, X: Any, y: Any, weights: Any) -> Labels:
         """Set `classes_`, and return them with their weights."""
@@ -65,13 +81,16 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             check_classification_targets(np.resize(classes, min(count, 3 * len(classes))))
         if self.class_weight is None:
             return Labels(classes, None)
-        if not is_balanced:
-            return Labels(
-                classes, compute_class_weight(self.class_weight, classes=classes, y=classes)
-            )
         totals = np.bincount(np.searchsorted(classes, y), weights)
-        shares = np.count_nonzero(totals) * np.where(totals, totals, np.inf)
-        return Labels(classes, totals.sum() / shares)
+        if is_balanced:
+            factors = totals.sum() / (np.count_nonzero(totals) * np.where(totals, totals, np.inf))
+        else:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
+            if not np.all(np.isfinite(factors) & (factors >= 0)):
+                raise ValueError(
+                    f"class_weight must be finite and not negative, but is {self.class_weight}"
+                )
+        return Labels(classes, factors, tuple(np.flatnonzero(factors * totals == 0)))
 
     def _keep_fit(self, fitted: Fitted) -> Self:
         coef, intercept, result = fitted

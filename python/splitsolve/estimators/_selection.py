@@ -14,7 +14,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
-from .._distributed.chunks import is_dask
+from .._distributed.chunks import is_dask, require_paired
 from .._distributed.table import Table
 from .._distributed.targets import Labels
 from .._models import alpha_grid
@@ -72,7 +72,9 @@ def _gathered(table: Table, params: dict[str, Any]) -> dict[str, Any]:
 
 def _folds(cv: Any, X: Any, y: Any, params: Any, classifier: bool) -> list[tuple[Any, Any]]:
     rows = np.arange(len(y), dtype=np.uintp)
-    splits = check_cv(cv, y, classifier=classifier).split(X, y, **params)
+    split = check_cv(cv, y, classifier=classifier).split
+    # Unless it is routed by name, `groups` is the third argument, whatever a splitter calls that.
+    splits = split(X, y, **params) if _is_routing() else split(X, y, *params.values())
     return [(rows[train], rows[test]) for train, test in splits]
 
 
@@ -390,6 +392,7 @@ class LogisticRegressionCV(LogisticClassifier):
             X = table.gather("X", self._on_shards(X, "_decision"))
             y, params = table.gather("y").ravel(), _gathered(table, params)
             sample_weight = table.gather("sample_weight")
+        require_paired(X, y=y, sample_weight=sample_weight, **params)
         params |= _given(sample_weight=sample_weight)
         if _is_routing():
             params = process_routing(self, "score", **params).scorer.score

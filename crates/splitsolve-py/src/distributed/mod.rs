@@ -2,6 +2,7 @@
 
 mod engines;
 mod host;
+mod joined;
 
 use std::path::PathBuf;
 
@@ -22,6 +23,7 @@ const ALONE: &str = "a lone process is the first, which gets the fit";
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Host>()?;
     module.add_function(wrap_pyfunction!(host::in_shard, module)?)?;
+    module.add_function(wrap_pyfunction!(joined::joined, module)?)?;
     module.add_function(wrap_pyfunction!(check_arguments, module)?)?;
     module.add_function(wrap_pyfunction!(cross_validate, module)?)?;
     module.add_function(wrap_pyfunction!(fit, module)?)?;
