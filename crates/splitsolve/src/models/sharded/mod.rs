@@ -25,7 +25,6 @@
 mod census;
 mod coupled;
 mod dataset;
-mod identity;
 mod lead;
 mod link;
 mod prepared;
@@ -40,14 +39,14 @@ use splitsolve_core::{Profile, Run, Settings};
 pub use shard::Shard;
 
 use super::{Alphas, CrossValidation, Fit, LinearModel, Loss};
-use crate::distributed::checkpoint::Checkpoint;
+use crate::distributed::checkpoint::{Checkpoint, Fingerprint, Identity};
 use crate::distributed::team::Team;
 use crate::distributed::{Blocks, Job};
 use crate::{Error, Result};
 use census::Census;
 use lead::Lead;
 use link::Link;
-use protocol::Step;
+use protocol::{Note, Step};
 
 impl LinearModel {
     /// Fits the model to the shards of every process of `job`, as [`LinearModel::fit`] does to
@@ -99,7 +98,7 @@ impl LinearModel {
         let link =
             RefCell::new(Link { team, run: rounds, overhead: Profile::default(), fault: None });
         let mut outcome = if job.reduce.rank() == 0 {
-            let open = |path| Checkpoint::new(path, identity::identity(self, search, &notes));
+            let open = |path| Checkpoint::new(path, identity(self, search, &notes));
             let led = Lead::new(&census, &link, job.checkpoint.map(open))
                 .and_then(|lead| lead.run(self, search, run));
             link.borrow_mut().dismiss().and(led).map(Some)
@@ -146,6 +145,22 @@ impl LinearModel {
             _ => Ok(()),
         }
     }
+}
+
+/// What a checkpoint is of. The text is part of the stored format, so a new field of the model must
+/// leave its `Debug` form alone while it is at its default.
+fn identity(
+    model: &LinearModel,
+    search: Option<(usize, &Alphas)>,
+    notes: &[(String, Note)],
+) -> Identity {
+    // An open grid begins as the closed one does, so they share their first scores.
+    let search = search.map(|(folds, alphas)| match *alphas {
+        Alphas::Open { count, ratio } => (folds, Alphas::Grid { count, ratio }),
+        _ => (folds, alphas.clone()),
+    });
+    let text = Fingerprint::default().text(&format!("{model:?} {search:?}")).finish();
+    Identity::new(text, notes.iter().map(|(_, note)| note.fingerprint))
 }
 
 /// Adds the record of the rounds to the solver's, whose steps lose the `overhead` within them.
