@@ -22,8 +22,10 @@ def samples(rows, cols, density=1.0, outputs=1):
 
 def violation(X, slopes, w, l1, l2):
     """The largest breach of the optimality conditions, over that column's largest gradient."""
-    force = -X.T @ slopes - l2 * w
-    breach = np.where(w == 0, np.maximum(np.abs(force) - l1, 0), np.abs(force - l1 * np.sign(w)))
+    descent = -X.T @ slopes - l2 * w
+    breach = np.where(
+        w == 0, np.maximum(np.abs(descent) - l1, 0), np.abs(descent - l1 * np.sign(w))
+    )
     return (breach.T / np.linalg.norm(X, axis=0)).max() / np.sqrt(len(X))
 
 

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
 
+from peer import optimum
 from splitsolve import ConvergenceWarning, estimators
 
 FORMS = [np.ascontiguousarray, np.asfortranarray, sp.csc_matrix, sp.csr_matrix]
@@ -86,7 +87,7 @@ def samples(seed):
 
 
 def assert_optimal(model, w, b, objective, constraints):
-    least = cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL)
+    least = optimum(cp.Problem(cp.Minimize(objective), constraints))
     w.value, b.value = model.coef_.ravel(), np.ravel(model.intercept_)[0]
     assert model.result_.status == "solved"
     assert objective.value <= least * (1 + 1e-5) + 1e-9
@@ -127,9 +128,9 @@ def test_wide_multi_task_fits_meet_the_optimality_conditions(form):
     rng = np.random.default_rng(0)
     X, Y = rng.standard_normal((30, 200)), rng.standard_normal((30, 6))
     model = estimators.MultiTaskLasso(0.01).fit(form(X), Y)
-    force, norms = X.T @ (Y - model.predict(X)) / 30, np.linalg.norm(model.coef_, axis=0)
-    assert np.linalg.norm(force, axis=1).max() <= 0.01 * (1 + 1e-3)
-    assert_allclose(force * norms[:, None], 0.01 * model.coef_.T, atol=1e-6)
+    descent, norms = X.T @ (Y - model.predict(X)) / 30, np.linalg.norm(model.coef_, axis=0)
+    assert np.linalg.norm(descent, axis=1).max() <= 0.01 * (1 + 1e-3)
+    assert_allclose(descent * norms[:, None], 0.01 * model.coef_.T, atol=1e-6)
 
 
 def test_coupled_penalties_keep_exact_zeros():
@@ -157,8 +158,9 @@ def test_the_graphical_lasso_matches_cvxpy():
     X, P = samples(1)[0], cp.Variable((FEATURES, FEATURES), symmetric=True)
     penalty = 0.1 * cp.sum(cp.multiply(1 - np.eye(FEATURES), cp.abs(P)))
     objective = cp.trace(np.cov(X.T, bias=True) @ P) - cp.log_det(P) + penalty
-    least = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
+    least = optimum(cp.Problem(cp.Minimize(objective)))
     model = estimators.GraphicalLasso(0.1).fit(X)
+    assert model.result_.certified
     assert model.result_.objective == pytest.approx(least, abs=1e-5)
     assert_allclose(model.precision_, P.value, atol=1e-3)
     assert np.array_equal(model.precision_ == 0, np.abs(P.value) < 1e-5)

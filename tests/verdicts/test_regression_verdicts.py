@@ -178,6 +178,60 @@ def test_too_many_free_coefficients_for_a_bound_are_judged_entry_by_entry():
     assert np.all(np.abs(X.T @ residual) <= 1.01e-6 * (abs(X).T @ np.abs(residual)))
 
 
+@pytest.mark.parametrize("cols", [60, 1200])
+def test_a_perfect_fit_with_no_penalty_is_solved(cols):
+    X, y = table(rows=30, cols=cols)
+    for model, target in [
+        (estimators.Lasso(0), y),
+        (estimators.LogisticRegression(C=np.inf), y > 0),
+    ]:
+        assert model.fit(X, target).result_.certified
+        assert_allclose(model.predict(X), target, atol=1e-9)
+
+
+@pytest.mark.parametrize("cols", [500, 2000])
+def test_wide_least_squares_does_not_drift_along_its_null_space(cols):
+    X, y = table(rows=300, cols=cols)
+    model = estimators.Lasso(0).fit(X, y)
+    assert model.result_.certified
+    assert_allclose(model.predict(X), y, atol=1e-9)
+    assert np.abs(model.coef_).max() < 10
+
+
+def test_a_few_free_coefficients_among_many_still_get_a_bound():
+    rng = np.random.default_rng(0)
+    X = sp.random(3000, 1500, density=0.01, random_state=rng, format="csc")
+    labels, weights = X @ rng.standard_normal(1500) + rng.standard_normal(3000) > 0, np.ones(1500)
+    weights[:3] = 0
+    model = estimators.LogisticRegression(penalty_weights=weights).fit(X, labels)
+    slopes = model.predict_proba(X)[:, 1] - labels
+    assert model.result_.certified
+    assert_allclose(X.T @ slopes, -weights * model.coef_[0], atol=1e-3)
+
+
+def test_a_tolerance_below_rounding_fails_with_the_best_point():
+    X, y = table()
+    close = np.c_[X[:, 0], X[:, 0] + 1e-7 * X[:, 1], X[:, 2:]]
+    with pytest.warns(ss.ConvergenceWarning):
+        result = REGRESSORS["quantile"](0).set_params(tol=1e-13).fit(close, y).result_
+    assert (result.status, result.certified) == ("numerical_failure", False)
+    least = REGRESSORS["quantile"](0).fit(X, y).result_.objective
+    assert result.objective == pytest.approx(least, rel=3e-6)
+
+
+def test_limits_and_callbacks_reach_into_the_barrier_method():
+    (X, y), seen = table(), []
+    close = np.c_[X[:, 0], X[:, 0] + 1e-7 * X[:, 1], X[:, 2:]]
+    model = REGRESSORS["quantile"](0).set_params(settings={"callback": seen.append})
+    whole = model.fit(close, y).result_
+    assert (whole.finished_by, seen[-1].objective) == ("interior_point", whole.objective)
+    assert_allclose(seen[-1].x, whole.x)
+    with pytest.warns(ss.ConvergenceWarning):
+        stopped = model.set_params(max_iter=whole.iterations - 3).fit(close, y).result_
+    assert (stopped.status, stopped.iterations) == ("iteration_limit", whole.iterations - 3)
+    assert stopped.objective == pytest.approx(whole.objective, rel=1e-3)
+
+
 def test_an_unpenalised_quantile_fit_is_certified_where_linear_programming_agrees(fit):
     X, y = table()
     balance = {"A_eq": np.c_[X, np.ones(100)].T, "b_eq": np.zeros(5), "bounds": (-0.3, 0.7)}

@@ -1,8 +1,8 @@
 //! A design about other centres than its means, which one outlying cell can move without limit.
 
 use super::{Design, sum};
-use crate::Matrix;
-use crate::vector::dot;
+use crate::vector::{axpy, dot};
+use crate::{Dense, Layout, Matrix};
 
 /// The rows whose median stands for a column's.
 const SAMPLED_ROWS: usize = 15;
@@ -58,8 +58,17 @@ impl Recentred<'_> {
         let (rows, ones) = (self.matrix.rows(), self.from_all.len());
         let product = |x: &[f64]| {
             let mut out = vec![x[ones] - dot(&self.from_all, &x[..ones]); rows];
-            if x[..ones].iter().any(|&x| x != 0.0) {
-                self.matrix.for_each(|i, j, v| out[i] += (v - self.from_stored[j]) * x[j]);
+            match self.matrix {
+                _ if x[..ones].iter().all(|&x| x == 0.0) => {}
+                Matrix::Dense(matrix) => self.for_each_lane(
+                    matrix,
+                    |v| v,
+                    |at, lane| match matrix.layout() {
+                        Layout::RowMajor => out[at] += dot(lane, &x[..ones]),
+                        Layout::ColumnMajor => axpy(x[at], lane, &mut out),
+                    },
+                ),
+                matrix => matrix.for_each(|i, j, v| out[i] += (v - self.from_stored[j]) * x[j]),
             }
             out
         };
@@ -71,13 +80,40 @@ impl Recentred<'_> {
         let product = |r: &[f64]| {
             let (total, gaps) = (sum(r), self.from_all.iter().map(|shift| entry(-shift)));
             let mut out: Vec<f64> = gaps.map(|gap| gap * total).chain([total]).collect();
-            self.matrix.for_each(|i, j, v| {
-                let shift = self.from_all[j];
-                out[j] += (entry(v - self.from_stored[j] - shift) - entry(-shift)) * r[i];
-            });
+            match self.matrix {
+                Matrix::Dense(matrix) => {
+                    self.for_each_lane(matrix, &entry, |at, lane| match matrix.layout() {
+                        Layout::RowMajor => axpy(r[at], lane, &mut out[..lane.len()]),
+                        Layout::ColumnMajor => out[at] = dot(lane, r),
+                    })
+                }
+                matrix => matrix.for_each(|i, j, v| {
+                    let shift = self.from_all[j];
+                    out[j] += (entry(v - self.from_stored[j] - shift) - entry(-shift)) * r[i];
+                }),
+            }
             out
         };
         r.chunks(self.matrix.rows()).flat_map(product).collect()
+    }
+
+    /// Calls `visit(index, entries)` on each row or column, centred and then mapped by `entry`.
+    fn for_each_lane(
+        &self,
+        matrix: &Dense<'_>,
+        entry: impl Fn(f64) -> f64,
+        mut visit: impl FnMut(usize, &[f64]),
+    ) {
+        let mut own = Vec::new();
+        for at in 0..matrix.layout().orient(matrix.rows(), matrix.cols()).0 {
+            let (lane, centers) = (matrix.lane(at).iter(), &self.from_stored);
+            own.clear();
+            match matrix.layout() {
+                Layout::RowMajor => own.extend(lane.zip(centers).map(|(v, c)| entry(v - c))),
+                Layout::ColumnMajor => own.extend(lane.map(|v| entry(v - centers[at]))),
+            }
+            visit(at, &own);
+        }
     }
 }
 

@@ -82,8 +82,16 @@ impl Triangle {
                 continue;
             }
             let norm = (row[0] * row[0] + square).sqrt().copysign(row[0]);
-            let head = row[0] + norm;
+            let (first, head) = (row[0], row[0] + norm);
             row[0] = -norm;
+            if let [v] = *v {
+                // For one row the reflection acts on pairs, in a loop that vectorises.
+                let (cos, sin) = (-first / norm, -v / norm);
+                for (a, b) in row[1..].iter_mut().zip(later) {
+                    (*a, *b) = (cos * *a + sin * *b, sin * *a - cos * *b);
+                }
+                continue;
+            }
             for (entry, column) in row[1..].iter_mut().zip(later.chunks_mut(len)) {
                 let weight = (head * *entry + dot(v, column)) / (norm * head);
                 *entry -= weight * head;

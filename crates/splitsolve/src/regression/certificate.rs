@@ -13,7 +13,7 @@ use splitsolve_core::{Measures, Residual};
 use splitsolve_linalg::design::sum;
 use splitsolve_linalg::vector::{clip, dot, larger, norm_inf};
 
-use super::separable::Block;
+use super::separable::PenaltyBlock;
 use super::{Loss, Separable, Term, Value};
 use crate::functions::scalar::sigmoid;
 
@@ -142,6 +142,30 @@ impl Optimality {
         x
     }
 
+    /// The inverse of [`Optimality::uncentred`], for least squares up to its intercept.
+    pub fn centred(&self, x: &[f64]) -> Vec<f64> {
+        let mut x = x.to_vec();
+        for (means, ones) in self.means.iter().map(|means| (means, means.len())) {
+            let centred = |x: &[f64]| x[ones] + dot(means, &x[..ones]);
+            x.chunks_mut(ones + 1)
+                .for_each(|x| x[ones] = if self.is_quadratic() { 0.0 } else { centred(x) });
+        }
+        x
+    }
+
+    /// Whether most columns have a penalty that is negligible beside their gradient.
+    pub fn is_mostly_unpenalised(&self, penalty: &Separable) -> bool {
+        let mut count = 0;
+        penalty.for_each_block(|block| {
+            let is_free = |&&j: &&usize| {
+                let (term, least) = (&penalty.terms[j], NEGLIGIBLE_WEIGHT * self.units[j]);
+                term.l1 + block.weight <= least && term.l2 * self.null_loss <= least * least
+            };
+            count += block.columns.iter().filter(is_free).count();
+        });
+        penalty.dual_unit.is_none() && 2 * count > self.units.len()
+    }
+
     pub fn is_quadratic(&self) -> bool {
         self.loss == Loss::Squared
     }
@@ -155,25 +179,23 @@ impl Optimality {
         value: Value,
     ) -> Measures {
         let explains = (value.capped * self.null_loss).sqrt();
-        let point = Examined { optimality: self, penalty, x, gradient, explains, is_strict: false };
+        let point = Examined { explains, ..self.examined(penalty, x, gradient) };
         let (totals, measures) = point.survey(value);
-        let own = point.gaps(&totals, value);
+        let own = || point.gaps(totals.shrink, value);
         let rounding = GAP_ROUNDING * totals.cancelling;
         if let Some(unit) = penalty.dual_unit {
-            let gap = unit * own.bound;
+            let gap = unit * own().bound;
             let scale = measures.objective.max(gap) + unit * rounding / self.tol;
             return Measures { gap: Some(Residual::new(gap, scale)), ..measures };
         }
         let size = value.capped + totals.penalty;
-        let Gaps { mut bound, mut estimate } = own;
-        if let Some(balance) = &self.balance {
+        let Gaps { bound, mut estimate } = self.balance.as_ref().map_or_else(own, |balance| {
             let (gradient, value) = balance.apply(self.units.len(), x, gradient, value);
-            let point = Examined { gradient: &gradient, ..point };
-            Gaps { bound, estimate } = point.gaps(&point.survey(value).0, value);
-            if value.exact - value.capped > size {
-                // Mixing costs a share of the whole loss, which outliers can make any size.
-                estimate = own.estimate;
-            }
+            Examined { gradient: &gradient, ..point }.shrunk_gaps(value)
+        });
+        if value.exact - value.capped > size {
+            // Balancing costs a share of the whole loss, which outliers can make any size.
+            estimate = own().estimate;
         }
         // Zero is a dual point too, so the gap never exceeds the objective.
         let (bound, scale) = (bound.min(measures.objective), size.max(rounding / self.tol));
@@ -188,9 +210,7 @@ impl Optimality {
     /// The duality gap of `x` and any multipliers whose product with the columns is `gradient`, and
     /// whose share of the gap in the loss is the `value`'s slack.
     pub fn bound(&self, penalty: &Separable, x: &[f64], gradient: &[f64], value: Value) -> f64 {
-        let point =
-            Examined { optimality: self, penalty, x, gradient, explains: 0.0, is_strict: true };
-        point.gaps(&point.survey(value).0, value).bound
+        Examined { is_strict: true, ..self.examined(penalty, x, gradient) }.shrunk_gaps(value).bound
     }
 
     /// [`Optimality::measure`] without the gap: only the optimality conditions.
@@ -201,9 +221,11 @@ impl Optimality {
         gradient: &[f64],
         value: Value,
     ) -> Measures {
-        let point =
-            Examined { optimality: self, penalty, x, gradient, explains: 0.0, is_strict: false };
-        point.survey(value).1
+        self.examined(penalty, x, gradient).survey(value).1
+    }
+
+    fn examined<'a>(&'a self, penalty: &'a Separable, x: &'a [f64], g: &'a [f64]) -> Examined<'a> {
+        Examined { optimality: self, penalty, x, gradient: g, explains: 0.0, is_strict: false }
     }
 }
 
@@ -241,7 +263,10 @@ impl Examined<'_> {
     fn survey(&self, value: Value) -> (Totals, Measures) {
         let cancelling = self.optimality.null_loss;
         let mut totals = Totals { shrink: 1.0, cancelling, ..Default::default() };
-        self.for_each_single(|entry| self.survey_single(entry, &mut totals));
+        self.for_each_single(|entry| {
+            totals.add(&entry, entry.term.descent(entry.x, entry.gradient));
+            self.shrink_for(entry, value, &mut totals.shrink);
+        });
         self.for_each_group(|group| self.survey_group(group, &mut totals));
         let objective = match self.penalty.dual_unit {
             None => value.exact + totals.penalty,
@@ -255,8 +280,16 @@ impl Examined<'_> {
         (totals, Measures { entrywise, ..measures })
     }
 
-    /// The gap, term by term, for the multipliers shrunk as `totals` says.
-    fn gaps(&self, &Totals { shrink, .. }: &Totals, value: Value) -> Gaps {
+    /// [`Examined::gaps`] without the rest of a survey.
+    fn shrunk_gaps(&self, value: Value) -> Gaps {
+        let mut totals = Totals { shrink: 1.0, ..Default::default() };
+        self.for_each_single(|entry| self.shrink_for(entry, value, &mut totals.shrink));
+        self.for_each_group(|group| self.survey_group(group, &mut totals));
+        self.gaps(totals.shrink, value)
+    }
+
+    /// The gap, term by term, for the multipliers times `shrink`.
+    fn gaps(&self, shrink: f64, value: Value) -> Gaps {
         let is_square = self.optimality.is_quadratic() && !self.is_strict;
         let lost = if is_square { (1.0 - shrink).powi(2) } else { 1.0 - shrink };
         let slack = shrink * value.slack;
@@ -291,7 +324,7 @@ impl Examined<'_> {
     }
 
     /// Visits each group that does not plainly rest at zero.
-    fn for_each_group(&self, mut visit: impl FnMut(&Block<'_>)) {
+    fn for_each_group(&self, mut visit: impl FnMut(&PenaltyBlock<'_>)) {
         let Self { penalty, x, gradient, .. } = *self;
         if penalty.has_groups() {
             penalty.for_each_block(|block| {
@@ -317,20 +350,22 @@ impl Examined<'_> {
     }
 
     /// Whether to shrink the multipliers into a ball of this `weight`, for a gradient of this `unit`.
-    fn shrinks_for(&self, weight: f64, unit: f64) -> bool {
+    fn is_notable(&self, weight: f64, unit: f64) -> bool {
         weight > if self.is_strict { 0.0 } else { NEGLIGIBLE_WEIGHT * unit }
     }
 
+    /// Lowers `shrink` until the entry's multiplier is within its weight.
     #[inline(always)]
-    fn survey_single(&self, entry: Entry<'_>, totals: &mut Totals) {
-        let (Entry { term, x, gradient, unit }, wanted) = (entry, entry.subgradient());
-        totals.add(&entry, term.descent(x, gradient));
-        if exceeds(wanted.abs() * totals.shrink, term.l1, unit)
-            && self.shrinks_for(term.l1, unit)
-            && !(self.is_strict && term.l2 > 0.0)
-            && if wanted > 0.0 { term.upper } else { -term.lower } > self.radius(&entry)
-        {
-            totals.shrink = term.l1 / wanted.abs();
+    fn shrink_for(&self, entry: Entry<'_>, value: Value, shrink: &mut f64) {
+        let (Entry { term, unit, .. }, wanted) = (entry, entry.subgradient());
+        if !self.is_notable(term.l1, unit) || !exceeds(wanted.abs() * *shrink, term.l1, unit) {
+            return;
+        }
+        // A near bound takes up the excess for less than shrinking costs, and so can a ridge.
+        let bound = if wanted > 0.0 { term.upper } else { -term.lower };
+        let is_taken_up = self.is_strict && (term.l2 > 0.0 || bound * wanted.abs() <= value.exact);
+        if !is_taken_up && bound > self.radius(&entry) {
+            *shrink = term.l1 / wanted.abs();
         }
     }
 
@@ -342,6 +377,11 @@ impl Examined<'_> {
             |to: f64| (u - 0.5 * term.l2 * (to + x)) * (to - x) - term.l1 * (to.abs() - x.abs());
         let excess = u.abs() - term.l1;
         let best = term.clip(if excess > 0.0 { (excess / term.l2).copysign(u) } else { 0.0 });
+        if best.abs() <= 2.0 * x.abs() {
+            // That is within the radius, as it is for nearly all entries near the answer.
+            (gaps.bound, gaps.estimate) = (gaps.bound + gain(best), gaps.estimate + gain(best));
+            return;
+        }
         let radius = self.radius(&entry);
         let estimate =
             gain(if best.abs() > radius { term.clip(radius.copysign(best)) } else { best });
@@ -354,17 +394,17 @@ impl Examined<'_> {
     }
 
     /// How far a group's gradient, shrunk by `shrink`, exceeds what its entries' terms take up.
-    fn group_excess(&self, block: &Block<'_>, shrink: f64) -> f64 {
+    fn group_excess(&self, block: &PenaltyBlock<'_>, shrink: f64) -> f64 {
         let Self { x, gradient, .. } = *self;
         self.penalty
             .norm(block, |i, term| term.descent(0.0, shrink * (gradient[i] + term.l2 * x[i])))
     }
 
-    fn group_unit(&self, block: &Block<'_>) -> f64 {
+    fn group_unit(&self, block: &PenaltyBlock<'_>) -> f64 {
         block.columns.iter().fold(0.0, |unit, &j| larger(unit, self.optimality.units[j]))
     }
 
-    fn survey_group(&self, block: &Block<'_>, totals: &mut Totals) {
+    fn survey_group(&self, block: &PenaltyBlock<'_>, totals: &mut Totals) {
         // Either factor makes the group feasible: the one for its entries, or the one for its norm.
         let mut entry_shrink = 1.0_f64;
         self.penalty.block_descent(block, self.x, self.gradient, |i, j, descent| {
@@ -376,13 +416,13 @@ impl Examined<'_> {
         });
         totals.penalty += block.weight * self.penalty.norm(block, |i, _| self.x[i]);
         let (excess, unit) = (self.group_excess(block, 1.0), self.group_unit(block));
-        if exceeds(excess, block.weight, unit) && self.shrinks_for(block.weight, unit) {
+        if exceeds(excess, block.weight, unit) && self.is_notable(block.weight, unit) {
             totals.shrink = totals.shrink.min(entry_shrink.max(block.weight / excess));
         }
     }
 
     /// A group's ridge counts as a sum of squares in the loss, whose multipliers shrink too.
-    fn add_group_gap(&self, block: &Block<'_>, shrink: f64, gaps: &mut Gaps) {
+    fn add_group_gap(&self, block: &PenaltyBlock<'_>, shrink: f64, gaps: &mut Gaps) {
         let excess = self.group_excess(block, shrink);
         let mut gap = self.penalty.norm(block, |i, _| self.x[i]) * block.weight.max(excess);
         self.penalty.for_each_entry(block, |i, j| {
@@ -392,7 +432,7 @@ impl Examined<'_> {
         });
         let unit = self.group_unit(block);
         let is_feasible =
-            !exceeds(excess, block.weight, unit) || self.shrinks_for(block.weight, unit);
+            !exceeds(excess, block.weight, unit) || self.is_notable(block.weight, unit);
         gaps.bound += if is_feasible { gap } else { f64::INFINITY };
         gaps.estimate += gap;
     }

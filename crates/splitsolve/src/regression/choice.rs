@@ -1,6 +1,6 @@
 //! Which columns the next round works on.
 
-use super::separable::Block;
+use super::separable::PenaltyBlock;
 use super::{Facts, Separable};
 
 /// Columns that may always join: solving on this many costs next to nothing.
@@ -125,7 +125,7 @@ impl Chooser<'_> {
     /// How far the gradient on a block exceeds what its penalty resists at zero. It is infinite if
     /// the block must be chosen, and `None` if the gradient is below `margin` times that.
     #[inline(always)]
-    fn excess(&self, block: &Block<'_>, margin: f64) -> Option<f64> {
+    fn excess(&self, block: &PenaltyBlock<'_>, margin: f64) -> Option<f64> {
         let Self { penalty, x, gradient, units, .. } = *self;
         let (first, term) = (block.columns[0], &penalty.terms[block.columns[0]]);
         let (moved, unit, norm, weight) = if !penalty.has_groups() && penalty.outputs == 1 {

@@ -14,7 +14,7 @@
 use std::cell::Cell;
 
 use splitsolve_linalg::design::{Design, Digits, Selection, sum};
-use splitsolve_linalg::vector::{axpy, dot, scale_each};
+use splitsolve_linalg::vector::{axpy, dot, norm_inf, scale_each};
 use splitsolve_linalg::{Matrix, Result};
 
 use super::Loss;
@@ -45,6 +45,10 @@ const LONGEST_STRIDE: f64 = 0.3;
 
 /// Centring loses the digits of the mean's square over the spread. Past this the primal does better.
 const LARGEST_OFFSET: f64 = 1e3;
+
+/// No scaling of the samples evens out the features, so one whose square is this many times the
+/// median's hides all others from the dual. The primal scales each feature alone.
+const LARGEST_SPREAD: f64 = 1e10;
 
 /// The dual of a [`Problem`], at any `alpha`.
 pub struct Dual<'a> {
@@ -87,6 +91,13 @@ impl<'a> Dual<'a> {
         }
         let inverse_ridge: Vec<f64> = terms.iter().map(|term| 1.0 / term.l2).collect();
         let (means, spread) = (problem.survey.centers.clone(), &problem.survey.squares[..x.cols()]);
+        let mut sizes = spread.to_vec();
+        scale_each(&inverse_ridge, &mut sizes);
+        sizes.retain(|&size| size > 0.0);
+        let (largest, middle) = (norm_inf(&sizes), sizes.len().checked_sub(1)? / 2);
+        if largest > LARGEST_SPREAD * *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 {
+            return None;
+        }
         let mut probe = means.clone();
         scale_each(&inverse_ridge, &mut probe);
         let (offset, spread) =

@@ -2,7 +2,7 @@
 
 use splitsolve_linalg::vector::dot;
 
-use super::subproblem::Point;
+use super::subproblem::ModelPoint;
 use super::{Separable, Smooth, Term, Value};
 
 /// The share of the decrease promised by the linear model that a step must deliver.
@@ -25,7 +25,7 @@ const GROWTH: f64 = 3.0;
 pub fn search(
     smooth: &mut dyn Smooth,
     penalty: &Separable,
-    point: &mut Point,
+    point: &mut ModelPoint,
     end: Vec<f64>,
     noise: f64,
 ) -> f64 {
@@ -60,7 +60,7 @@ pub fn search(
 struct Line<'a> {
     smooth: &'a mut dyn Smooth,
     penalty: &'a Separable,
-    start: &'a Point,
+    start: &'a ModelPoint,
     /// The penalty at the start.
     before: f64,
     step: Vec<f64>,

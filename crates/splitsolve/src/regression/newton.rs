@@ -4,7 +4,7 @@ use splitsolve_core::{Halt, Measures, Run};
 use splitsolve_linalg::vector::clip;
 
 use super::line_search::search;
-use super::subproblem::{Point, Subproblem, Workspace};
+use super::subproblem::{ModelPoint, Subproblem, Workspace};
 use super::{Optimality, Separable, Smooth, Value};
 
 /// The range of the share of the error that one model is solved to. More exact is wasted on a model.
@@ -27,7 +27,7 @@ const FIRST_DAMPING: f64 = 1e-3;
 
 /// How far to solve on the selected columns.
 #[derive(Clone, Copy)]
-pub struct Aim<'a> {
+pub struct Accuracy<'a> {
     /// The error to reach.
     pub error: f64,
     /// Whether that error includes the gap, or only the violation of the optimality conditions.
@@ -40,7 +40,7 @@ pub struct Aim<'a> {
     pub shown: &'a dyn Fn(&[f64]) -> Vec<f64>,
 }
 
-impl Aim<'_> {
+impl Accuracy<'_> {
     /// The error at a point, over the one to reach.
     fn shortfall(&self, at: &Measures) -> f64 {
         (if self.counts_gap { at.error() } else { at.entrywise }) / self.error
@@ -48,7 +48,7 @@ impl Aim<'_> {
 }
 
 /// The share of the violation `at` a point that its model is solved to.
-fn forcing(aim: &Aim<'_>, at: &Measures, last: Option<&Measures>) -> f64 {
+fn forcing(aim: &Accuracy<'_>, at: &Measures, last: Option<&Measures>) -> f64 {
     // The faster the last step gained, the better the model, and the more is asked of it.
     let (trusted, order) = match last {
         None => (FORCING.1 * at.error().min(1.0).powf(0.25), 1.0),
@@ -68,17 +68,28 @@ pub fn descend(
     penalty: &Separable,
     optimality: &Optimality,
     workspace: &mut Workspace,
-    point: &mut Point,
-    aim: Aim<'_>,
+    point: &mut ModelPoint,
+    aim: Accuracy<'_>,
     run: &mut Run<'_>,
 ) -> Result<(), Halt> {
     if point.x.is_empty() {
         return Ok(());
     }
+    // Rough products turn a dependency between columns into a direction with slope but next to no
+    // curvature, along which only a penalty stops the coefficients.
+    if optimality.is_mostly_unpenalised(penalty) {
+        smooth.distrust_rough_products();
+    }
     if smooth.facts().is_quadratic {
+        let (start, before) = (point.x.clone(), point.value.smooth + penalty.value(&point.x));
         let outcome =
             Subproblem::new(smooth, penalty, optimality, workspace).solve(point, aim, run);
         point.value = run.timed(|p| &mut p.checks, |_| smooth.move_to(&point.x));
+        let rise = point.value.smooth + penalty.value(&point.x) - before;
+        if penalty.dual_unit.is_none() && rise > before {
+            smooth.distrust_rough_products();
+            (point.value, point.x) = (smooth.move_to(&start), start);
+        }
         return outcome;
     }
     if workspace.damping == 0.0 {
@@ -97,7 +108,7 @@ pub fn descend(
             (at.error(), at.entrywise, forcing(&aim, &at, last.as_ref()));
         let gains = last.replace(at).is_none_or(|last| violation < 0.5 * last.entrywise);
         let finish = aim.finish.map(|last| last.min(share * error));
-        let inner = Aim { error: share * violation, counts_gap: false, finish, ..aim };
+        let inner = Accuracy { error: share * violation, counts_gap: false, finish, ..aim };
         let mut next = point.clone();
         // An old matrix serves while it works; its damping is built in, so there must be none.
         let may_keep = workspace.has_matrix() && workspace.damping < NEGLIGIBLE_DAMPING && gains;

@@ -86,7 +86,7 @@ pub struct Separable {
 }
 
 /// A column that is penalised alone, or a group: what enters the working set as one.
-pub struct Block<'a> {
+pub struct PenaltyBlock<'a> {
     pub columns: &'a [usize],
     pub weight: f64,
 }
@@ -132,20 +132,21 @@ impl Separable {
     }
 
     #[inline]
-    pub fn for_each_block(&self, mut visit: impl FnMut(Block<'_>)) {
+    pub fn for_each_block(&self, mut visit: impl FnMut(PenaltyBlock<'_>)) {
         if !self.has_groups() {
-            return (0..self.terms.len()).for_each(|j| visit(Block { columns: &[j], weight: 0.0 }));
+            return (0..self.terms.len())
+                .for_each(|j| visit(PenaltyBlock { columns: &[j], weight: 0.0 }));
         }
         let mut start = 0;
         for &(end, weight) in &self.groups {
-            visit(Block { columns: &self.members[start..end], weight });
+            visit(PenaltyBlock { columns: &self.members[start..end], weight });
             start = end;
         }
     }
 
     /// Calls `visit(position, column)` on each coefficient of `block`.
     #[inline(always)]
-    pub fn for_each_entry(&self, block: &Block<'_>, mut visit: impl FnMut(usize, usize)) {
+    pub fn for_each_entry(&self, block: &PenaltyBlock<'_>, mut visit: impl FnMut(usize, usize)) {
         let width = self.terms.len();
         match *block.columns {
             [j] => (0..self.outputs).for_each(|output| visit(output * width + j, j)),
@@ -161,7 +162,7 @@ impl Separable {
     #[inline(always)]
     pub fn fold(
         &self,
-        block: &Block<'_>,
+        block: &PenaltyBlock<'_>,
         combine: impl Fn(f64, f64) -> f64,
         entry: impl Fn(usize, &Term) -> f64,
     ) -> f64 {
@@ -172,13 +173,13 @@ impl Separable {
 
     /// The Euclidean norm of `entry(position, term)` over `block`.
     #[inline(always)]
-    pub fn norm(&self, block: &Block<'_>, entry: impl Fn(usize, &Term) -> f64) -> f64 {
+    pub fn norm(&self, block: &PenaltyBlock<'_>, entry: impl Fn(usize, &Term) -> f64) -> f64 {
         self.fold(block, |sum, entry| sum + entry * entry, entry).sqrt()
     }
 
     /// Whether `x` is zero on all of `block`.
     #[inline(always)]
-    pub fn is_zero(&self, block: &Block<'_>, x: &[f64]) -> bool {
+    pub fn is_zero(&self, block: &PenaltyBlock<'_>, x: &[f64]) -> bool {
         self.fold(block, |sum, size| sum + size, |i, _| x[i].abs()) == 0.0
     }
 
@@ -241,7 +242,7 @@ impl Separable {
     #[inline]
     pub fn block_descent(
         &self,
-        block: &Block<'_>,
+        block: &PenaltyBlock<'_>,
         x: &[f64],
         gradient: &[f64],
         mut visit: impl FnMut(usize, usize, f64),
@@ -276,7 +277,7 @@ impl Separable {
 
     /// With curvature `s = rho + l2`, the group's norm turns each `z` into `z s r / (s r + weight)`,
     /// where `r` is the norm of the result. Unequal curvatures let a group mix units.
-    fn shrink_group(&self, block: &Block<'_>, rho: &[f64], z: &mut [f64]) {
+    fn shrink_group(&self, block: &PenaltyBlock<'_>, rho: &[f64], z: &mut [f64]) {
         if block.weight == 0.0 {
             return;
         }

@@ -1,13 +1,13 @@
 //! The outer loop: certify on all columns, choose a few, solve on those.
 
 use splitsolve_core::{Halt, Measures, Method, Run, Status, Veto};
-use splitsolve_linalg::vector::{clip, dot};
+use splitsolve_linalg::vector::clip;
 
 use super::barrier::{Barrier, Certified, Outcome};
 use super::choice::{Choice, Chooser};
-use super::newton::{self, Aim};
+use super::newton::{self, Accuracy};
 use super::progress::Progress;
-use super::subproblem::{Point, Workspace};
+use super::subproblem::{ModelPoint, Workspace};
 use super::{Optimality, Separable, Smooth, Term, Value};
 
 /// The share of its slack that a kink is expected to keep when it is sharpened.
@@ -26,8 +26,13 @@ const SETTLED_STEPS: usize = 30;
 /// and at most. Without the polish, which it belongs to, ADMM gets ten times as many.
 const PATIENT_ITERATIONS: [usize; 3] = [2000, 10, 20_000];
 
-/// The most times that the gradient's units are lowered to its own terms.
-const MOST_RESCALINGS: usize = 5;
+/// The most times that the working set goes on after a hand-over.
+const MOST_HAND_OVERS: usize = 10;
+
+/// A logistic loss below this share of the null model's has separated the samples. Multiplying the
+/// margins by the second number raises that share to the same power, which is below rounding.
+const SEPARATED: f64 = 1e-6;
+const WIDER_MARGINS: f64 = 3.0;
 
 /// A point, with what is known of the loss there.
 pub struct Start {
@@ -39,8 +44,8 @@ pub struct Start {
 /// What a hand-over found.
 enum Verdict {
     Solved(Measures),
-    /// The point fails against its gradient's own terms, which the working set must now go by.
-    Rescaled,
+    /// The working set has a better point to go on from, or its gradient's own terms to go by.
+    Unfinished,
     Failed,
 }
 
@@ -159,10 +164,11 @@ impl<'a> WorkingSet<'a> {
         }
         let [least, per_row, most] = PATIENT_ITERATIONS;
         let patience = (least + per_row * self.smooth.facts().rows).min(most);
-        let slow = run.iterations + patience * if run.settings.polishes() { 1 } else { 10 };
+        let patience = patience * if run.settings.polishes() { 1 } else { 10 };
+        let mut slow = run.iterations + patience;
         let (is_dual, tol) = (penalty.dual_unit.is_some(), self.optimality.tol);
         let (mut outcome, mut progress) = (Ok(()), Progress::new());
-        let (mut may_hand_over, mut rescalings) = (!is_dual, 0);
+        let (mut may_hand_over, mut hand_overs) = (!is_dual, 0);
         loop {
             let mut measures = run.timed(|p| &mut p.checks, |_| self.measures(penalty));
             self.record(measures, shown, run);
@@ -186,8 +192,9 @@ impl<'a> WorkingSet<'a> {
                 Ok(()) if seems_solved || is_slow => {
                     match self.hand_over(penalty, &measures, seems_solved, shown, run) {
                         Ok(Verdict::Solved(measures)) => return Ok((Status::Solved, measures)),
-                        Ok(Verdict::Rescaled) if rescalings < MOST_RESCALINGS => {
-                            (progress, rescalings) = (Progress::new(), rescalings + 1);
+                        Ok(Verdict::Unfinished) if hand_overs < MOST_HAND_OVERS => {
+                            (progress, hand_overs) = (Progress::new(), hand_overs + 1);
+                            slow = run.iterations + patience;
                         }
                         Ok(_) if seems_solved => {
                             outcome = Err(Halt::Stop(Status::NumericalFailure))
@@ -215,6 +222,25 @@ impl<'a> WorkingSet<'a> {
         }
     }
 
+    /// A classifier that separates its samples at no penalty has no minimum, and its loss falls to
+    /// nothing along its own coefficients. This goes that way, which Newton's steps are slow to.
+    fn widen_margins(&mut self, penalty: &Separable) {
+        let Optimality { loss, null_loss, .. } = self.optimality;
+        let wider: Vec<f64> = self.x.iter().map(|x| WIDER_MARGINS * x).collect();
+        let is_free = |(term, &x): (&Term, &f64)| term.clip(x) == x;
+        if loss.is_probabilistic()
+            && self.value.exact <= SEPARATED * null_loss
+            && penalty.value(&wider) == 0.0
+            && penalty.each_term().zip(&wider).all(is_free)
+        {
+            let (x, before) = (self.x.clone(), self.value.exact);
+            self.jump(&wider, &[]);
+            if !(self.value.exact < before) {
+                self.jump(&x, &[]);
+            }
+        }
+    }
+
     /// Gives the current point to the barrier method: to certify, or else to go on from. If it
     /// `seems_solved` by an estimate and that method is too dear, its entries decide.
     fn hand_over(
@@ -225,40 +251,50 @@ impl<'a> WorkingSet<'a> {
         shown: &dyn Fn(&[f64]) -> Vec<f64>,
         run: &mut Run<'_>,
     ) -> Result<Verdict, Halt> {
+        self.widen_margins(penalty);
         let scale = self.value.capped + penalty.value(&self.x);
         let observe = |measures: &Measures, x: &[f64], run: &mut Run<'_>| {
             run.observe_polish(measures, &shown(x));
         };
         let mut barrier = Barrier::new(&mut *self.smooth, &self.optimality, penalty, &self.x, run)?;
-        let mut outcome = barrier.certify_start(scale, run)?;
-        let is_too_large = matches!(outcome, Outcome::TooLarge);
-        if matches!(outcome, Outcome::Failed) {
-            outcome = barrier.solve(&self.gradient, scale, &observe, run)?;
-        }
-        if let Outcome::Solved(certified) = outcome {
-            let (measures, mut x) = (certified.measures, certified.x.clone());
-            observe(&measures, &x, run);
-            for (means, ones) in self.optimality.means.iter().map(|means| (means, means.len())) {
-                let centred =
-                    |x: &[f64]| penalty.terms[ones].clip(x[ones] + dot(means, &x[..ones]));
-                x.chunks_mut(ones + 1).for_each(|x| x[ones] = centred(x));
-            }
-            self.jump(&x, &[]);
+        let outcome = match barrier.certify_start(scale, run) {
+            Ok(Outcome::Failed) => barrier.solve(&self.gradient, scale, &observe, run),
+            outcome => outcome,
+        };
+        let (tol, (least, best)) = (self.optimality.tol, barrier.best);
+        if let Ok(Outcome::Solved(certified)) = outcome {
+            let measures = certified.measures;
+            observe(&measures, &certified.x, run);
+            self.jump(&self.optimality.centred(&certified.x), &[]);
             self.certified = Some(certified);
             return Ok(Verdict::Solved(measures));
         }
-        if !(is_too_large && seems_solved) {
-            return Ok(Verdict::Failed);
+        let gains = least < at.objective - tol * scale;
+        if gains {
+            self.jump(&self.optimality.centred(&best), &[]);
+        }
+        let is_too_large = matches!(outcome?, Outcome::TooLarge);
+        match (is_too_large, gains, seems_solved) {
+            (true, _, true) => {}
+            (true, true, false) => return Ok(Verdict::Unfinished),
+            (_, false, false) => return Ok(Verdict::Failed),
+            // Rounding stopped the more exact method, so the working set can do no better.
+            _ => return Err(Halt::Stop(Status::NumericalFailure)),
         }
         // No bound can be made, so each entry of the gradient must pass against its own terms.
-        let (errors, tol) = (barrier.entrywise(scale, run)?, self.optimality.tol);
+        let mut barrier = Barrier::new(&mut *self.smooth, &self.optimality, penalty, &self.x, run)?;
+        let errors = barrier.entrywise(scale, run)?;
         let units = &mut self.optimality.units;
         for (place, &[_, terms]) in errors.iter().enumerate().filter(|(_, e)| !(e[0] <= tol)) {
             let column = place % units.len();
             units[column] = terms.min(0.5 * units[column]);
         }
-        let passes = errors.iter().all(|error| error[0] <= tol);
-        Ok(if passes { Verdict::Solved(Measures { veto: None, ..*at }) } else { Verdict::Rescaled })
+        let passes = !gains && errors.iter().all(|error| error[0] <= tol);
+        Ok(if passes {
+            Verdict::Solved(Measures { veto: None, ..*at })
+        } else {
+            Verdict::Unfinished
+        })
     }
 
     fn record(
@@ -354,10 +390,11 @@ impl<'a> WorkingSet<'a> {
             _ => (ROUGH_VIOLATION * at.entrywise, false),
         };
         let steps = if settled || floor > 0.0 { SETTLED_STEPS } else { 1 + usize::from(complete) };
-        let aim = Aim { error: target, counts_gap, finish: complete.then_some(last), steps, shown };
+        let aim =
+            Accuracy { error: target, counts_gap, finish: complete.then_some(last), steps, shown };
 
         let (x, gradient) = (self.restrict(&self.x), self.restrict(&self.gradient));
-        let mut point = Point { x, gradient, value: self.value };
+        let mut point = ModelPoint { x, gradient, value: self.value };
         let penalty = penalty.restricted(&self.columns);
         let optimality = self.optimality.restricted(&self.columns);
         let (smooth, workspace) = (&mut *self.smooth, &mut self.workspace);

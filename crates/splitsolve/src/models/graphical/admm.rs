@@ -16,14 +16,14 @@ use crate::functions::scalar::{negative_log_prox, soft_threshold};
 /// The factor by which the precision's diagonal may move before `rho` follows it.
 const LARGEST_DRIFT: f64 = 1.7;
 
-pub struct Split<'s, 'a> {
+pub struct GraphicalSplitting<'s, 'a> {
     pub component: &'s mut Component<'a>,
     /// The objective of the other components, and the precision matrix of all.
     pub others: f64,
     pub precision: &'s mut [f64],
 }
 
-impl Split<'_, '_> {
+impl GraphicalSplitting<'_, '_> {
     /// ADMM, with a try of the polish each time that its checks have doubled.
     pub fn run(
         &mut self,
@@ -52,7 +52,7 @@ impl Split<'_, '_> {
     }
 }
 
-impl Splitting for Split<'_, '_> {
+impl Splitting for GraphicalSplitting<'_, '_> {
     fn tuning(&self) -> Tuning {
         Tuning {
             relaxation: 1.8,

@@ -6,7 +6,7 @@ use splitsolve_linalg::Cholesky;
 use splitsolve_linalg::spectral::SymmetricEigen;
 
 use super::Graph;
-use super::admm::Split;
+use super::admm::GraphicalSplitting;
 use crate::Error;
 use crate::functions::scalar::clip;
 
@@ -102,7 +102,8 @@ impl<'a> Component<'a> {
         });
         let goal = Goal { tol, observed: shown.is_some() };
         let (others, precision) = shown.unwrap_or_default();
-        let outcome = Split { component: self, others, precision }.run(&mut driver, goal, run);
+        let outcome =
+            GraphicalSplitting { component: self, others, precision }.run(&mut driver, goal, run);
         let status = outcome.or_else(Halt::into_status)?;
         let Measures { primal, dual, .. } = *driver.latest();
         run.method = if self.polished { Method::Newton } else { Method::Admm };

@@ -20,7 +20,7 @@ use super::{Facts, Optimality, Separable, Smooth, Term};
 use penalty::Variables;
 pub(crate) use penalty::smoothed_kink;
 pub use query::{Query, Report};
-use step::Step;
+use step::NewtonStep;
 
 /// The most variables, and the multiply-adds of one factorisation: outright, and for each entry of
 /// the data.
@@ -28,7 +28,7 @@ const MOST_VARIABLES: usize = 1000;
 const FREE_WORK: f64 = 2e9;
 const WORK_PER_ENTRY: f64 = 1e3;
 
-/// With this few coefficients, all are variables from the start.
+/// With this few coefficients, all are variables from the start. Of too many, this many are.
 const FEW_COEFFICIENTS: usize = 100;
 
 /// What `mu` is multiplied by at each point of the central path.
@@ -79,6 +79,8 @@ pub struct Barrier<'a> {
     mu: f64,
     /// Whether the barrier smooths the loss too, in place of the working set's multipliers.
     smooths_loss: bool,
+    /// The least objective so far, and its point in the form of [`Certified::x`].
+    pub best: (f64, Vec<f64>),
 }
 
 impl<'a> Barrier<'a> {
@@ -112,11 +114,13 @@ impl<'a> Barrier<'a> {
             variables,
             mu: 0.0,
             smooths_loss: false,
+            best: (f64::INFINITY, Vec::new()),
         })
     }
 
     /// Seeks a true bound at the starting point, whose gap has this `scale`, from one Newton step
-    /// on the coefficients that are off their kinks.
+    /// on the coefficients that are off their kinks. If those are too many, it minimises over the
+    /// few whose penalty can take up least of their gradient's rounding.
     pub fn certify_start(&mut self, scale: f64, run: &mut Run<'_>) -> Result<Outcome, Halt> {
         let (penalty, x) = (&self.penalty, &self.x);
         let mut moves: Vec<bool> = penalty.each_term().zip(x).map(|(t, &x)| !t.pins(x)).collect();
@@ -125,22 +129,55 @@ impl<'a> Barrier<'a> {
                 penalty.for_each_entry(&block, |place, _| moves[place] = false);
             }
         });
-        if !self.choose_variables(|place| moves[place]) {
-            return Ok(Outcome::TooLarge);
+        let is_partial = !self.choose_variables(|place| moves[place]);
+        if is_partial {
+            let sensitive = self.most_sensitive_columns(scale);
+            if !self.choose_variables(|place| moves[place] && sensitive[place % sensitive.len()]) {
+                return Ok(Outcome::TooLarge);
+            }
         }
         self.mu = (f64::EPSILON * scale).max(f64::MIN_POSITIVE.sqrt());
-        let mut negligible = 0.0;
-        loop {
-            let step = self.newton(negligible, run)?;
-            let answer = self.certify(&step, run)?;
-            if answer.measures.passes(self.optimality.tol) {
+        let tol = self.optimality.tol;
+        for _ in 0..STEPS_PER_POINT {
+            let step = self.newton(0.0, run)?;
+            let mut answer = self.certify(&step, run)?;
+            let is_stationary =
+                answer.measures.veto.is_none() && step.decrement <= REDUCTION * step.tolerance(tol);
+            if !answer.measures.passes(tol) && self.optimality.loss.is_classifier() {
+                let step = self.newton(self.negligible_slope(step.scale), run)?;
+                answer = self.certify(&step, run)?;
+            }
+            if answer.measures.passes(tol) {
                 return Ok(Outcome::Solved(answer));
             }
-            if negligible > 0.0 || !self.optimality.loss.is_classifier() {
-                return Ok(Outcome::Failed);
+            // Towards a perfect fit, each step removes most of the objective.
+            let nears_zero = step.decrement >= 0.5 * step.objective;
+            if is_stationary || !(is_partial || nears_zero) {
+                break;
             }
-            negligible = self.negligible_slope(step.scale);
+            self.search(&step, run)?;
         }
+        Ok(if is_partial { Outcome::TooLarge } else { Outcome::Failed })
+    }
+
+    /// Marks the few columns, in whole groups, whose gradients are largest beside their penalty.
+    fn most_sensitive_columns(&self, scale: f64) -> Vec<bool> {
+        let (penalty, units, mut blocks) = (&self.penalty, &self.optimality.units, Vec::new());
+        penalty.for_each_block(|block| {
+            let own = |&j: &usize| {
+                let Term { l1, l2, .. } = penalty.terms[j];
+                units[j] / (l1 + block.weight + (l2 * scale).sqrt())
+            };
+            blocks
+                .push((block.columns.iter().map(own).fold(0.0, f64::max), block.columns.to_vec()));
+        });
+        blocks.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let (mut marked, mut count) = (vec![false; units.len()], 0);
+        for (_, columns) in blocks {
+            count += columns.len() * penalty.outputs;
+            columns.into_iter().for_each(|j| marked[j] = count <= FEW_COEFFICIENTS);
+        }
+        marked
     }
 
     /// Solves from a point with this `gradient`, whose gap has this `scale`. `observe` sees the
@@ -179,7 +216,7 @@ impl<'a> Barrier<'a> {
         }
     }
 
-    /// Each coefficient's violation of the optimality conditions at the starting point, over the
+    /// Each coefficient's violation of the optimality conditions at the current point, over the
     /// terms `|X|'|y|` of its gradient, and those terms. The gap has this `scale`.
     pub fn entrywise(&mut self, scale: f64, run: &mut Run<'_>) -> Result<Vec<[f64; 2]>, Halt> {
         let zeros = vec![0.0; self.x.len()];
@@ -343,7 +380,7 @@ impl<'a> Barrier<'a> {
         })
     }
 
-    fn counted_newton(&mut self, negligible: f64, run: &mut Run<'_>) -> Result<Step, Halt> {
+    fn counted_newton(&mut self, negligible: f64, run: &mut Run<'_>) -> Result<NewtonStep, Halt> {
         if run.iterations_left() == 0 {
             return Err(Halt::Stop(Status::IterationLimit));
         }

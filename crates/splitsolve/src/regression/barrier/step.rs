@@ -14,6 +14,9 @@ use crate::regression::{Smooth, Term, Value};
 const SOLVE_RESIDUAL: f64 = 1e-7;
 const DEPENDENT_RESIDUAL: f64 = 1e-9;
 
+/// The rounding in any other coefficient's gradient, over its terms.
+const GRADIENT_ROUNDING: f64 = 1e-13;
+
 /// A gap below this share of the objective is the rounding of its sum.
 const SUM_ROUNDING: f64 = 64.0 * f64::EPSILON;
 
@@ -30,7 +33,7 @@ const NARROW: f64 = 1e-3;
 const MOST_DIVISIONS: usize = 20;
 
 /// The Newton step from a point.
-pub struct Step {
+pub struct NewtonStep {
     /// The exact objective at the point, and what its gap is judged against.
     pub objective: f64,
     pub scale: f64,
@@ -49,7 +52,7 @@ pub struct Step {
     dependent: Vec<Option<f64>>,
 }
 
-impl Step {
+impl NewtonStep {
     /// The largest gap that passes at `tol`.
     pub fn tolerance(&self, tol: f64) -> f64 {
         (tol.max(SUM_ROUNDING) * self.scale).max(self.resolution).max(f64::MIN_POSITIVE.sqrt())
@@ -85,7 +88,11 @@ impl Barrier<'_> {
     }
 
     /// The step from the current point, for a loss that ignores slopes below `negligible`.
-    pub(super) fn newton(&mut self, negligible: f64, run: &mut Run<'_>) -> Result<Step, Halt> {
+    pub(super) fn newton(
+        &mut self,
+        negligible: f64,
+        run: &mut Run<'_>,
+    ) -> Result<NewtonStep, Halt> {
         let query = Query::Newton(self.position(negligible), self.variables.places.clone());
         let reports = run.timed(|p| &mut p.factorization, |run| ask(self.smooth, &query, run))?;
         let (sums, variables, mut rows) = (total(&reports), &self.variables, Vec::new());
@@ -114,7 +121,10 @@ impl Barrier<'_> {
         variables.places.iter().zip(&step).for_each(|(&place, &step)| direction[place] = step);
         let value = Value { capped: sums[1], ..Value::of(sums[0]) };
         let penalty = self.penalty.value(&self.x);
-        Ok(Step {
+        if value.exact + penalty < self.best.0 {
+            self.best = (value.exact + penalty, self.uncentred());
+        }
+        Ok(NewtonStep {
             objective: value.exact + penalty,
             scale: value.capped + penalty,
             decrement: dot(&descent, &step),
@@ -130,7 +140,7 @@ impl Barrier<'_> {
 
     /// Moves to the minimum along `step`. Only slopes decide, since they keep digits that the
     /// objective loses.
-    pub(super) fn search(&mut self, step: &Step, run: &mut Run<'_>) -> Result<(), Halt> {
+    pub(super) fn search(&mut self, step: &NewtonStep, run: &mut Run<'_>) -> Result<(), Halt> {
         let (x, direction) = (self.variables.pick(&self.x), self.variables.pick(&step.direction));
         let longest = self.variables.longest_step(&x, &direction);
         let moved = |length: f64| -> Vec<f64> {
@@ -191,10 +201,20 @@ impl Barrier<'_> {
     }
 
     /// The current point, with the gap that the multipliers of `step` prove.
-    pub(super) fn certify(&mut self, step: &Step, run: &mut Run<'_>) -> Result<Certified, Halt> {
+    pub(super) fn certify(
+        &mut self,
+        step: &NewtonStep,
+        run: &mut Run<'_>,
+    ) -> Result<Certified, Halt> {
         let Multipliers { gap, mut gradient, terms } =
             self.dual(step.negligible, &step.direction, run)?;
         let (tol, mut is_feasible) = (self.optimality.tol, gap.is_finite());
+        let mut descent = vec![0.0; gradient.len()];
+        self.penalty.descent(&self.x, &gradient, &mut descent);
+        for (place, descent) in descent.into_iter().enumerate() {
+            gradient[place] +=
+                descent * f64::from(descent.abs() <= GRADIENT_ROUNDING * terms[place]);
+        }
         for (i, &place) in self.variables.places.iter().enumerate() {
             let residual = (gradient[place] + step.slopes[i]).abs();
             let share =
@@ -220,8 +240,12 @@ impl Barrier<'_> {
             veto: (!is_feasible && gap.relative() > tol).then_some(Veto::NoEstimate),
             ..Measures::new(step.objective, exact, exact)
         };
+        Ok(Certified { x: self.uncentred(), gradient, measures })
+    }
+
+    fn uncentred(&self) -> Vec<f64> {
         let (mut x, ones) = (self.x.clone(), self.centers.len());
         x.chunks_mut(ones + 1).for_each(|x| x[ones] -= dot(&self.centers, &x[..ones]));
-        Ok(Certified { x, gradient, measures })
+        x
     }
 }

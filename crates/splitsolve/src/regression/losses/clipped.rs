@@ -17,9 +17,9 @@ const SOFTENING: f64 = 25.0;
 /// rounding beyond them.
 const NARROWEST: f64 = 1e-7;
 
-/// Multipliers crawl if a sharpening leaves this share of the slack. If they moved less than the
+/// Multipliers are slow if a sharpening leaves this share of the slack. If they moved less than the
 /// second number, the width shrinks by that movement,
-const CRAWLING: (f64, f64) = (0.5, 0.1);
+const SLOW_PROGRESS: (f64, f64) = (0.5, 0.1);
 
 /// but by no more than this at once,
 const STEEPEST_SHARPENING: f64 = 1e-2;
@@ -157,9 +157,9 @@ impl Clipped {
         (kink.slacks[1], kink.last_width) = (slack, width);
         // Residuals far below the width, as in a near-perfect fit, barely move their multipliers.
         let finest = FINEST * first;
-        let crawls = slack > CRAWLING.0 * earlier && moved * width > finest;
-        let (narrowest, factor) = match crawls {
-            true if moved < CRAWLING.1 => (finest, moved.max(STEEPEST_SHARPENING)),
+        let is_slow = slack > SLOW_PROGRESS.0 * earlier && moved * width > finest;
+        let (narrowest, factor) = match is_slow {
+            true if moved < SLOW_PROGRESS.1 => (finest, moved.max(STEEPEST_SHARPENING)),
             true => (finest, SHARPENING),
             false => (first * NARROWEST / norm_inf(&kink.centres), SHARPENING),
         };
@@ -191,7 +191,7 @@ impl Clipped {
         [slopes, curvatures]: [&mut [f64]; 2],
     ) -> [f64; 3] {
         let (len, stiffness) = (weights.len().min(BLOCK), 1.0 / self.width);
-        let [mut duals, mut bends, mut smooth, mut slack] = [[0.0; BLOCK]; 4];
+        let [mut duals, mut own_curvatures, mut smooth, mut slack] = [[0.0; BLOCK]; 4];
         let Self { low, high, mirrored, width, .. } = *self;
         vectorized(
             #[inline(always)]
@@ -207,7 +207,7 @@ impl Clipped {
                     let residual = targets[i] - predictions[i];
                     let free = centres[i] + residual * stiffness;
                     let t = clip(free, low, high);
-                    (duals[i], bends[i]) = (t, if t == free { stiffness } else { 0.0 });
+                    (duals[i], own_curvatures[i]) = (t, if t == free { stiffness } else { 0.0 });
                     smooth[i] = t * residual - 0.5 * width * (t - centres[i]) * (t - centres[i]);
                     slack[i] = (if residual > 0.0 { high } else { low } - t) * residual;
                 }
@@ -215,7 +215,7 @@ impl Clipped {
                     slopes[i] = -weights[i] * duals[i];
                 }
                 for i in 0..len {
-                    curvatures[i] = weights[i] * bends[i];
+                    curvatures[i] = weights[i] * own_curvatures[i];
                 }
                 for i in 0..len {
                     duals[i] *= targets[i] - predictions[i];

@@ -16,7 +16,7 @@ const LARGEST_DRIFT: f64 = 0.15;
 const NEGLIGIBLE_CURVATURE: f64 = 1e-4;
 
 /// Sparse columns are nearly orthogonal if two rows share no more of them than this,
-const UNCROWDED: f64 = 0.25;
+const FEW_SHARED_COLUMNS: f64 = 0.25;
 
 /// as long as there are this many rows for each.
 const ROWS_PER_INDEPENDENT_COLUMN: usize = 6;
@@ -52,7 +52,7 @@ pub struct Samples<'a> {
 impl<'a> Samples<'a> {
     /// `loss` has been evaluated at `predictions`.
     pub fn new(design: &'a Design<'a>, loss: RowLoss<'a>, predictions: Vec<f64>) -> Self {
-        let is_uncrowded = design.shared_columns() <= UNCROWDED;
+        let is_incoherent = design.shared_columns() <= FEW_SHARED_COLUMNS;
         Self {
             design,
             selection: Selection::new(design),
@@ -62,7 +62,7 @@ impl<'a> Samples<'a> {
             fixed: None,
             full_gradient: Vec::new(),
             is_padded: false,
-            independent_columns: if is_uncrowded {
+            independent_columns: if is_incoherent {
                 design.rows() / ROWS_PER_INDEPENDENT_COLUMN
             } else {
                 0

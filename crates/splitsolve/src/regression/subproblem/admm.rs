@@ -9,8 +9,8 @@ use splitsolve_core::{
 };
 use splitsolve_linalg::{Cholesky, ConjugateGradient};
 
-use super::super::newton::Aim;
-use super::{Point, Subproblem};
+use super::super::newton::Accuracy;
+use super::{ModelPoint, Subproblem};
 
 /// `rho` over the diagonal at the start, the geometric middle of a typical spectrum: of columns
 /// whose matrix is worth forming, and of others.
@@ -69,9 +69,9 @@ pub struct Admm {
 
 struct Steps {
     /// The centre of the quadratic model.
-    centre: Point,
+    centre: ModelPoint,
     /// `z` at the last check.
-    point: Point,
+    point: ModelPoint,
     x: Vec<f64>,
     /// The gradient at `x`, which conjugate gradients start from.
     x_gradient: Vec<f64>,
@@ -92,7 +92,7 @@ struct Steps {
 
 impl Admm {
     /// Starts from `centre`, with the multiplier that comes nearest to making it optimal.
-    pub fn new(problem: &Subproblem<'_>, centre: Point, settings: &Settings) -> Self {
+    pub fn new(problem: &Subproblem<'_>, centre: ModelPoint, settings: &Settings) -> Self {
         let (len, mut shape) = (centre.x.len(), problem.hessian.diagonal.clone());
         let typical = typical(&shape);
         if !settings.scales() {
@@ -131,7 +131,7 @@ impl Admm {
         Self { driver, steps }
     }
 
-    pub fn point(&self) -> &Point {
+    pub fn point(&self) -> &ModelPoint {
         &self.steps.point
     }
 
@@ -140,7 +140,7 @@ impl Admm {
         &mut self,
         problem: &mut Subproblem<'_>,
         iterations: usize,
-        aim: Aim<'_>,
+        aim: Accuracy<'_>,
         run: &mut Run<'_>,
     ) -> Result<bool, Halt> {
         let (end, target) = (run.iterations + iterations, aim.error);
@@ -152,7 +152,7 @@ impl Admm {
             if problem.hessian.is_formed() && self.steps.factor.is_none() {
                 self.driver.reset_penalty(|_| ());
             }
-            let splitting = &mut Split { problem, steps: &mut self.steps };
+            let splitting = &mut ModelSplitting { problem, steps: &mut self.steps };
             let status = self.driver.advance(splitting, run, Goal::inner(target))?;
             let Steps { relative_rho, typical, .. } = self.steps;
             problem.rho.relative = Some(relative_rho);
@@ -170,7 +170,7 @@ impl Admm {
     }
 
     /// Puts a long subproblem on the record now and then. Its gap would certify nothing.
-    fn report(&self, rho: f64, aim: Aim<'_>, run: &mut Run<'_>) {
+    fn report(&self, rho: f64, aim: Accuracy<'_>, run: &mut Run<'_>) {
         let last = run.trace.points().last().map_or(0, |point| point.iteration);
         if run.iterations >= last + REPORT_EVERY {
             let [primal, dual] = self.steps.residuals;
@@ -183,12 +183,12 @@ impl Admm {
     }
 }
 
-struct Split<'s, 'a> {
+struct ModelSplitting<'s, 'a> {
     problem: &'s mut Subproblem<'a>,
     steps: &'s mut Steps,
 }
 
-impl Splitting for Split<'_, '_> {
+impl Splitting for ModelSplitting<'_, '_> {
     fn tuning(&self) -> Tuning {
         let hessian = &self.problem.hessian;
         let tuning = Tuning { relaxation: 1.7, accelerate: true, ..Tuning::default() };

@@ -11,7 +11,7 @@ use splitsolve_linalg::vector::{axpy, clip, dot, norm_inf, vectorized};
 use super::super::Term;
 use super::face::Face;
 use super::polish::{FIRST_TURN, IDLE_STEPS, RIDGE};
-use super::{OBJECTIVE_NOISE, Point, Subproblem};
+use super::{ModelPoint, OBJECTIVE_NOISE, Subproblem};
 
 /// The products that count as one iteration, between two measurements of the error.
 const RUN: usize = 12;
@@ -29,7 +29,7 @@ impl Subproblem<'_> {
     /// As [`Subproblem::polish`]. It also returns once the matrix has been formed.
     pub(super) fn take_conjugate_steps(
         &mut self,
-        point: &mut Point,
+        point: &mut ModelPoint,
         target: f64,
         turn: u32,
         run: &mut Run<'_>,
@@ -73,12 +73,12 @@ struct Search {
     inverse_units: Vec<f64>,
     /// The steepest descent, and the same preconditioned.
     descent: Vec<f64>,
-    eased: Vec<f64>,
+    preconditioned: Vec<f64>,
     /// The last step before its length was chosen, and its products: with the loss's Hessian, and
     /// with the objective's.
     step: Vec<f64>,
     image: Vec<f64>,
-    bend: Vec<f64>,
+    curved: Vec<f64>,
     curvature: f64,
     /// The guess of the next step's length.
     length: f64,
@@ -105,10 +105,10 @@ impl Search {
             inverse_units: inverse_units.repeat(problem.penalty.outputs),
             terms,
             descent: zeros(),
-            eased: zeros(),
+            preconditioned: zeros(),
             step: zeros(),
             image: zeros(),
-            bend: zeros(),
+            curved: zeros(),
             curvature: f64::INFINITY,
             length: 0.5,
             scratch: zeros(),
@@ -116,7 +116,7 @@ impl Search {
     }
 
     /// Finds the steepest descent, and returns its largest entry over that entry's unit.
-    fn descend(&mut self, point: &Point) -> f64 {
+    fn descend(&mut self, point: &ModelPoint) -> f64 {
         let [l1, l2, lower, upper] = &self.terms;
         let inputs = [&point.x[..], &point.gradient, l1, l2, lower, upper];
         update(&mut self.descent, inputs, |_, [x, gradient, l1, l2, lower, upper]| {
@@ -131,29 +131,34 @@ impl Search {
     /// Chooses the next step, and returns its slope. An earlier `face` preconditions the free
     /// coefficients that it covers.
     fn aim(&mut self, x: &[f64], face: Option<&mut Face>) -> Option<f64> {
-        let Self { terms: [l1, _, lower, upper], descent, eased, step, .. } = self;
-        update(eased, [descent, &self.inverse_diagonal], |_, [descent, inverse]| descent * inverse);
+        let Self { terms: [l1, _, lower, upper], descent, preconditioned, step, .. } = self;
+        update(preconditioned, [descent, &self.inverse_diagonal], |_, [descent, inverse]| {
+            descent * inverse
+        });
         if let Some(face) = face {
             let is_free = |i: usize| {
                 !Term { l1: l1[i], l2: 0.0, lower: lower[i], upper: upper[i] }.pins(x[i])
             };
-            let keep = |i: usize, value: f64| eased[i] = if is_free(i) { value } else { eased[i] };
+            let keep = |i: usize, value: f64| {
+                preconditioned[i] = if is_free(i) { value } else { preconditioned[i] }
+            };
             face.solve(|i| if is_free(i) { descent[i] } else { 0.0 }, keep);
         }
-        let (momentum, length) = ((-dot(eased, &self.bend) / self.curvature).max(0.0), self.length);
-        let inputs = [x, descent, eased, l1, lower, upper];
-        update(step, inputs, move |last, [x, descent, eased, l1, lower, upper]| {
+        let (momentum, length) =
+            ((-dot(preconditioned, &self.curved) / self.curvature).max(0.0), self.length);
+        let inputs = [x, descent, preconditioned, l1, lower, upper];
+        update(step, inputs, move |last, [x, descent, preconditioned, l1, lower, upper]| {
             let term = Term { l1, l2: 0.0, lower, upper };
             let (low, high) = term.piece(x, descent);
             let kept = if term.pins(x) { 0.0 } else { momentum * last };
-            clip(length * (eased + kept), low - x, high - x)
+            clip(length * (preconditioned + kept), low - x, high - x)
         });
         let slope = dot(descent, step);
-        (slope > LEAST_SLOPE * length * dot(descent, eased)).then_some(slope)
+        (slope > LEAST_SLOPE * length * dot(descent, preconditioned)).then_some(slope)
     }
 
     /// Takes one step, and says whether there was one to take.
-    fn step(&mut self, problem: &mut Subproblem<'_>, point: &mut Point) -> bool {
+    fn step(&mut self, problem: &mut Subproblem<'_>, point: &mut ModelPoint) -> bool {
         let face = Some(&mut *problem.face).filter(|_| problem.hessian.cost_model.preconditions);
         let slope = self.aim(&point.x, face).unwrap_or_else(|| {
             self.curvature = f64::INFINITY;
@@ -162,10 +167,10 @@ impl Search {
         if !(slope > 0.0) {
             return false;
         }
-        let Self { terms: [l1, _, lower, upper], step, image, bend, scratch, .. } = self;
+        let Self { terms: [l1, _, lower, upper], step, image, curved, scratch, .. } = self;
         problem.hessian.multiply(step, image);
-        update(bend, [image, step, &self.shifts], |_, [image, step, shift]| image + shift * step);
-        self.curvature = dot(step, bend).max(f64::MIN_POSITIVE);
+        update(curved, [image, step, &self.shifts], |_, [image, step, shift]| image + shift * step);
+        self.curvature = dot(step, curved).max(f64::MIN_POSITIVE);
         let best = slope / self.curvature;
         // The share of the way to its kink that each coefficient goes.
         update(scratch, [&point.x, step, l1, lower, upper], |_, [x, step, l1, lower, upper]| {

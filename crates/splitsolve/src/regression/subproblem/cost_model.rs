@@ -35,17 +35,17 @@ pub const LARGEST_ORDER: usize = 5000;
 
 /// What earlier subproblems have shown.
 #[derive(Debug, Default)]
-pub struct Experience {
+pub struct History {
     /// Products that they took for want of the matrix.
     demand: f64,
     /// In the last matrix, a column's squared correlations with the others, beyond chance.
-    crowding: Option<f64>,
+    coherence: Option<f64>,
 }
 
-impl Experience {
+impl History {
     /// Learns from a matrix of this order, on this many rows.
     pub fn formed(&mut self, matrix: &[f64], order: usize, rows: usize) {
-        self.crowding = Some((crowding(matrix, order) - order as f64 / rows as f64).max(0.0));
+        self.coherence = Some((coherence(matrix, order) - order as f64 / rows as f64).max(0.0));
     }
 
     /// Learns from a subproblem that took this many products.
@@ -75,15 +75,15 @@ pub struct CostModel {
 
 impl CostModel {
     /// For a matrix of this `order` whose corner is `known`, after a factor of order `face`.
-    pub fn new(smooth: &dyn Smooth, past: &Experience, [order, known, face]: [usize; 3]) -> Self {
+    pub fn new(smooth: &dyn Smooth, past: &History, [order, known, face]: [usize; 3]) -> Self {
         let (costs, size, solve) = (smooth.costs(known), order as f64, (face * face) as f64);
         let preconditions = face > 0 && solve <= DEAREST_PRECONDITIONER * costs.product;
         let free = Self { preconditions, ..Self::default() };
         // Beside the matrix itself: two factorisations, and the solves with them.
         let mut price = costs.matrix + size.powi(3) / 25.0 + 10.0 * size * size;
-        // The first matrix also tells how crowded the columns are.
+        // The first matrix also tells how coherent the columns are.
         let first =
-            past.crowding.is_none() && price <= FIRST_MATRIX_PASSES * smooth.facts().stored as f64;
+            past.coherence.is_none() && price <= FIRST_MATRIX_PASSES * smooth.facts().stored as f64;
         // A quadratic's matrix gives the exact answer, which tends to spare a pass over the data.
         let spares_a_pass = smooth.facts().is_quadratic && price <= smooth.facts().stored as f64;
         if price <= TRIFLING_COST || first || spares_a_pass {
@@ -98,9 +98,9 @@ impl CostModel {
             price *= MEMORY_SURCHARGE;
         }
         // Even independent columns grow ill-conditioned as their number nears that of the rows.
-        let crowding = size / costs.rank as f64 + past.crowding.unwrap_or(0.0);
+        let coherence = size / costs.rank as f64 + past.coherence.unwrap_or(0.0);
         let is_covered = preconditions && !smooth.facts().is_quadratic && 2 * face > order;
-        let room = if is_covered { 1.0 } else { (1.0 - crowding.sqrt()).max(LEAST_ROOM) };
+        let room = if is_covered { 1.0 } else { (1.0 - coherence.sqrt()).max(LEAST_ROOM) };
         let expected = LEAST_PRODUCTS / room + FADING * past.demand;
         if order > LARGEST_ORDER {
             price = f64::INFINITY;
@@ -137,7 +137,7 @@ impl CostModel {
 }
 
 /// The sum of a column's squared correlations with the others, as a mean over a few columns.
-fn crowding(matrix: &[f64], order: usize) -> f64 {
+fn coherence(matrix: &[f64], order: usize) -> f64 {
     let inverses: Vec<f64> =
         matrix.iter().step_by(order + 1).map(|&d| if d > 0.0 { 1.0 / d } else { 0.0 }).collect();
     let sample = (0..order).step_by(order.div_ceil(16));

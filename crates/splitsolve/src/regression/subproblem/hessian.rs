@@ -5,7 +5,7 @@ use splitsolve_linalg::pages::reserve;
 use splitsolve_linalg::{Dense, Error, Layout};
 
 use super::super::{Costs, Smooth};
-use super::cost_model::{CostModel, Experience, LARGEST_ORDER};
+use super::cost_model::{CostModel, History, LARGEST_ORDER};
 use super::wide::{Wide, apply};
 
 /// The part of the Hessian that has been formed, and the demand for the rest.
@@ -17,7 +17,7 @@ pub struct StoredHessian {
     formed: bool,
     /// Whether the last subproblem had no use for it, having fewer rows than columns.
     pub wide: bool,
-    experience: Experience,
+    history: History,
 }
 
 impl StoredHessian {
@@ -79,7 +79,7 @@ impl<'a> Hessian<'a> {
         let len = squares.len() * outputs;
         let was_wide = std::mem::take(&mut stored.wide);
         let order = if smooth.facts().links_outputs { len } else { squares.len() };
-        let cost_model = CostModel::new(smooth, &stored.experience, [order, stored.known, face]);
+        let cost_model = CostModel::new(smooth, &stored.history, [order, stored.known, face]);
         let (typical, peak) = smooth.curvature();
         let damping = if smooth.facts().is_quadratic { 0.0 } else { peak * damping.max(1e-14) };
         let each =
@@ -148,7 +148,7 @@ impl<'a> Hessian<'a> {
         for (i, damping) in self.damping.iter().enumerate().take(order).skip(corner) {
             entries[i * order + i] += damping;
         }
-        self.stored.experience.formed(&self.stored.entries, order, self.smooth.facts().rows);
+        self.stored.history.formed(&self.stored.entries, order, self.smooth.facts().rows);
         if !self.smooth.facts().is_quadratic {
             let entries = &self.stored.entries;
             // The estimate is a floor: it keeps a column that has no curvature from racing away.
@@ -161,8 +161,8 @@ impl<'a> Hessian<'a> {
 
     /// Notes how many products this subproblem took, for the next one's choice.
     pub fn conclude(self) {
-        let StoredHessian { experience, formed, .. } = self.stored;
-        experience.concluded(self.products, *formed, self.smooth.facts().is_quadratic);
+        let StoredHessian { history, formed, .. } = self.stored;
+        history.concluded(self.products, *formed, self.smooth.facts().is_quadratic);
     }
 
     /// The formed matrix, by columns.

@@ -11,7 +11,7 @@ mod wide;
 use splitsolve_core::{Halt, Measures, Residual, Run, Settings};
 use splitsolve_linalg::vector::dot;
 
-use super::newton::Aim;
+use super::newton::Accuracy;
 use super::{Optimality, Separable, Smooth, Value};
 use admm::{Admm, BRIEF_TURN, Rho};
 use face::Face;
@@ -38,7 +38,7 @@ pub const OBJECTIVE_NOISE: f64 = 1e-13;
 
 /// Coefficients, with the gradient and the value of the loss, or of its quadratic model.
 #[derive(Clone, Debug)]
-pub struct Point {
+pub struct ModelPoint {
     pub x: Vec<f64>,
     pub gradient: Vec<f64>,
     pub value: Value,
@@ -127,7 +127,12 @@ impl<'a> Subproblem<'a> {
     }
 
     /// Improves `point`, which starts as the centre of the model.
-    pub fn solve(mut self, point: &mut Point, aim: Aim<'_>, run: &mut Run<'_>) -> Result<(), Halt> {
+    pub fn solve(
+        mut self,
+        point: &mut ModelPoint,
+        aim: Accuracy<'_>,
+        run: &mut Run<'_>,
+    ) -> Result<(), Halt> {
         point.value.slack = 0.0;
         let outcome = self.alternate(point, aim, run);
         self.hessian.conclude();
@@ -136,8 +141,8 @@ impl<'a> Subproblem<'a> {
 
     fn alternate(
         &mut self,
-        point: &mut Point,
-        aim: Aim<'_>,
+        point: &mut ModelPoint,
+        aim: Accuracy<'_>,
         run: &mut Run<'_>,
     ) -> Result<(), Halt> {
         // The polish's factor has one row for each coefficient, and knows no group.
@@ -173,7 +178,7 @@ impl<'a> Subproblem<'a> {
                 false if polishes && turn == 0 => BRIEF_TURN,
                 false => FIRST_TURN.1 << turn,
             };
-            let outcome = admm.advance(self, iterations, Aim { error: target, ..aim }, run);
+            let outcome = admm.advance(self, iterations, Accuracy { error: target, ..aim }, run);
             let reached = matches!(outcome, Ok(true));
             if reached || self.is_better(admm.point(), point) {
                 point.clone_from(admm.point());
@@ -189,7 +194,7 @@ impl<'a> Subproblem<'a> {
     }
 
     /// Whether so few coefficients want to leave a kink that ADMM has no support left to find.
-    fn is_near_support(&self, point: &Point, settings: &Settings) -> bool {
+    fn is_near_support(&self, point: &ModelPoint, settings: &Settings) -> bool {
         let (mut free, mut leaving) = (0, 0);
         for ((term, &x), &gradient) in self.penalty.each_term().zip(&point.x).zip(&point.gradient) {
             free += usize::from(!term.pins(x));
@@ -200,17 +205,17 @@ impl<'a> Subproblem<'a> {
         is_started && leaving <= FEW_CHANGES.0 + free / per_change
     }
 
-    fn measure(&self, point: &Point) -> Measures {
+    fn measure(&self, point: &ModelPoint) -> Measures {
         let measure = if self.counts_gap { Optimality::measure } else { Optimality::violation };
         measure(self.optimality, self.penalty, &point.x, &point.gradient, point.value)
     }
 
     /// The model plus the penalty.
-    fn objective(&self, point: &Point) -> f64 {
+    fn objective(&self, point: &ModelPoint) -> f64 {
         point.value.smooth + self.penalty.value(&point.x)
     }
 
-    fn is_better(&self, new: &Point, old: &Point) -> bool {
+    fn is_better(&self, new: &ModelPoint, old: &ModelPoint) -> bool {
         let gain = self.objective(old) - self.objective(new);
         match gain.abs() <= OBJECTIVE_NOISE * self.objective(old).abs() {
             true => self.measure(new).error() < self.measure(old).error(),
@@ -219,7 +224,7 @@ impl<'a> Subproblem<'a> {
     }
 
     /// Completes `to`, whose `x` is set, from the known point `from`. `step` is scratch.
-    fn evaluate(&mut self, from: &Point, to: &mut Point, step: &mut [f64]) {
+    fn evaluate(&mut self, from: &ModelPoint, to: &mut ModelPoint, step: &mut [f64]) {
         step.iter_mut().zip(&to.x).zip(&from.x).for_each(|((step, to), from)| *step = to - from);
         self.hessian.multiply(step, &mut to.gradient);
         let smooth = from.value.smooth + dot(step, &from.gradient) + 0.5 * dot(step, &to.gradient);

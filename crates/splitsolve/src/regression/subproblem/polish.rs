@@ -8,7 +8,7 @@
 use splitsolve_core::{Halt, Run, Status};
 use splitsolve_linalg::vector::{axpy, dot};
 
-use super::{Point, Subproblem};
+use super::{ModelPoint, Subproblem};
 
 /// Steps before ADMM gets another turn. A support that is nearly right takes under ten.
 pub(super) const FIRST_TURN: usize = 30;
@@ -21,7 +21,7 @@ pub(super) const RIDGE: f64 = 1e-11;
 pub(super) const IDLE_STEPS: usize = 3;
 
 /// The vectors of one step, with an entry for each coefficient.
-struct Step {
+struct FaceStep {
     /// The steepest descent.
     descent: Vec<f64>,
     direction: Vec<f64>,
@@ -39,7 +39,7 @@ impl Subproblem<'_> {
     /// subproblem: the error has reached `target`, or it cannot be made smaller.
     pub(super) fn polish(
         &mut self,
-        point: &mut Point,
+        point: &mut ModelPoint,
         target: f64,
         turn: u32,
         run: &mut Run<'_>,
@@ -69,7 +69,7 @@ impl Subproblem<'_> {
 
     fn take_steps(
         &mut self,
-        point: &mut Point,
+        point: &mut ModelPoint,
         target: f64,
         turn: u32,
         run: &mut Run<'_>,
@@ -77,7 +77,7 @@ impl Subproblem<'_> {
         let len = point.x.len();
         let [descent, direction, shift, scratch] = std::array::from_fn(|_| vec![0.0; len]);
         let pieces = vec![(0.0, 0.0); len];
-        let mut step = Step { descent, direction, shift, pieces, kinks: Vec::new(), scratch };
+        let mut step = FaceStep { descent, direction, shift, pieces, kinks: Vec::new(), scratch };
         let mut next = point.clone();
         let (mut release, mut error, mut idle) = (true, self.measure(point).error(), 0);
         for _ in 0..FIRST_TURN << turn {
@@ -107,7 +107,7 @@ impl Subproblem<'_> {
     }
 
     /// Marks the coefficients that may move, and returns how many it released.
-    fn choose_face(&self, point: &Point, release: bool, step: &mut Step) -> usize {
+    fn choose_face(&self, point: &ModelPoint, release: bool, step: &mut FaceStep) -> usize {
         let mut released = 0;
         for (i, term) in self.penalty.each_term().enumerate() {
             let (x, descent) = (point.x[i], term.descent(point.x[i], point.gradient[i]));
@@ -123,31 +123,36 @@ impl Subproblem<'_> {
     }
 
     /// Goes along the direction, dropping each coefficient at its kink, while the objective falls.
-    fn follow_path(&mut self, point: &Point, next: &mut Point, step: &mut Step) -> f64 {
+    fn follow_path(
+        &mut self,
+        point: &ModelPoint,
+        next: &mut ModelPoint,
+        step: &mut FaceStep,
+    ) -> f64 {
         let mut length = 1.0;
         if !step.kinks.is_empty() {
-            let (mut moving, descent, bend) =
+            let (mut moving, descent, curved) =
                 (step.direction.clone(), &mut step.descent, &mut step.scratch);
-            self.hessian.multiply(&moving, bend);
-            for i in (0..bend.len()).filter(|&i| moving[i] != 0.0) {
-                bend[i] += step.shift[i] * moving[i];
+            self.hessian.multiply(&moving, curved);
+            for i in (0..curved.len()).filter(|&i| moving[i] != 0.0) {
+                curved[i] += step.shift[i] * moving[i];
             }
             length = 0.0;
             for (kink, stopped) in
                 step.kinks.iter().map(|&(t, i)| (t, Some(i))).chain([(1.0, None)])
             {
                 if kink > length {
-                    let best = dot(descent, &moving) / dot(&moving, bend).max(f64::MIN_POSITIVE);
+                    let best = dot(descent, &moving) / dot(&moving, curved).max(f64::MIN_POSITIVE);
                     if !(best >= kink - length) {
                         length += best.max(0.0);
                         break;
                     }
-                    axpy(length - kink, bend, descent);
+                    axpy(length - kink, curved, descent);
                     length = kink;
                 }
                 if let Some(i) = stopped {
-                    let column = &self.hessian.matrix()[i * bend.len()..][..bend.len()];
-                    axpy(-std::mem::take(&mut moving[i]), column, bend);
+                    let column = &self.hessian.matrix()[i * curved.len()..][..curved.len()];
+                    axpy(-std::mem::take(&mut moving[i]), column, curved);
                 }
             }
         }
@@ -157,7 +162,7 @@ impl Subproblem<'_> {
     }
 }
 
-impl Step {
+impl FaceStep {
     fn find_kinks(&mut self, x: &[f64]) {
         self.kinks.clear();
         for (i, (&direction, &(low, high))) in self.direction.iter().zip(&self.pieces).enumerate() {
