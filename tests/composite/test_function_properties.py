@@ -10,6 +10,7 @@ from function_table import CONJUGATES, CONVEX, SCALAR
 from numpy.testing import assert_allclose
 
 import splitsolve as ss
+from peer import optimum
 from splitsolve import functions as fn
 
 convex = pytest.mark.parametrize("case", CONVEX.values(), ids=CONVEX)
@@ -28,7 +29,7 @@ def twin_minimum(case, smooth):
     if not isinstance(twin, tuple):
         twin = (cp.Constant(0), twin) if isinstance(twin, list) else (twin, [])
     problem = cp.Problem(cp.Minimize(twin[0] + smooth(x)), twin[1])
-    problem.solve("CLARABEL")
+    optimum(problem)
     return x.value, problem.value, twin[0].value
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse.linalg import aslinearoperator
 
 import splitsolve as ss
+from peer import optimum
 from splitsolve import functions as fn
 from splitsolve import operators as op
 
@@ -47,7 +48,7 @@ def test_sums_on_both_sides():
     x, z = cp.Variable(8), cp.Variable(8)
     objective = cp.sum_squares(M @ x - D) / 2 + cp.norm(z) + cp.tv(z)
     constraint = SQUARE @ x - z == C
-    expected = cp.Problem(cp.Minimize(objective), [constraint, x >= 0]).solve("CLARABEL")
+    expected = optimum(cp.Problem(cp.Minimize(objective), [constraint, x >= 0]))
     result = ss.admm(f, g, SQUARE, c=C)
     assert result.objective == pytest.approx(expected, rel=3e-6)
     assert_allclose(result.y, constraint.dual_value, atol=1e-3)

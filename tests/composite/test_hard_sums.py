@@ -13,12 +13,16 @@ from scipy.ndimage import convolve
 from scipy.optimize import isotonic_regression
 
 import splitsolve as ss
+from peer import optimum
 from splitsolve import functions as fn
 from splitsolve import operators as op
 
 rng = np.random.default_rng(0)
 A, B = rng.standard_normal((30, 8)), rng.standard_normal(30)
 WITH_ONES = np.c_[A, np.ones(30)]
+
+#: How a run may end on a feasible sum that falls without bound, ever more slowly.
+NO_MINIMUM = ("iteration_limit", "numerical_failure", "dual_infeasible")
 
 #: Each problem with its matrix times `a` and its data times `s`, and the unit of its objective.
 IN_UNITS = {
@@ -109,7 +113,7 @@ def test_the_polish_finishes_what_a_hopeless_penalty_cannot(name):
     value, constraints = twin if isinstance(twin, tuple) else (twin, [])
     value, constraints = (0, twin) if isinstance(twin, list) else (value, constraints)
     fit = 3 * cp.norm(A[:, :6] @ cp.vec(x, order="C") - 4 * B)
-    least = cp.Problem(cp.Minimize(value + fit), constraints).solve("CLARABEL")
+    least = optimum(cp.Problem(cp.Minimize(value + fit), constraints))
     f = case.f + 3 * fn.L2().of(A[:, :6], 4 * B)
     result = ss.minimize(f, case.shape, rho=1e7, adaptive_rho=False, accelerate=False, tol=1e-4)
     assert result.status == "solved" and (result.profile["polish"] > 0 or name == "Point")
@@ -121,7 +125,7 @@ def test_a_sequence_starts_at_its_answer(operator):
     weights = rng.uniform(0.5, 2, 30)
     f = fn.SquaredDistance(B, weights) + 0.4 * fn.L1().of(operator)
     exact, iterated = ss.minimize(f), ss.minimize(f, polish=False, tol=1e-10)
-    assert exact.iterations == 1
+    assert (exact.iterations, exact.finished_by) == (1, "direct")
     assert_allclose(np.r_[exact.x, exact.y], np.r_[iterated.x, iterated.y], atol=1e-6)
     rising = (operator @ np.arange(30.0)).sum() > 0
     ordered = ss.minimize(fn.Nonnegative().of(operator) + fn.SquaredDistance(B, weights))
@@ -206,9 +210,9 @@ def test_small_and_large_kernels_convolve_alike(shape):
 def test_a_fall_down_a_logarithm_is_never_solved(terms, polish):
     settings = {"max_iter": 2000, "polish": polish}
     with warnings.catch_warnings(action="ignore", category=ss.ConvergenceWarning):
-        assert ss.minimize(terms[0] + terms[1], **settings).status != "solved"
-        assert ss.admm(*terms, **settings).status != "solved"
-        assert ss.consensus(terms, **settings).status != "solved"
+        assert ss.minimize(terms[0] + terms[1], **settings).status in NO_MINIMUM
+        assert ss.admm(*terms, **settings).status in NO_MINIMUM
+        assert ss.consensus(terms, **settings).status in NO_MINIMUM
 
 
 @pytest.mark.parametrize("slope", [1e-4, 1e-7])
@@ -228,4 +232,4 @@ def test_smooth_blocks_that_fall_down_a_logarithm_are_never_solved(seed):
         logs = fn.NegativeLog().of(inner, -np.ones(len(inner)))
         blocks = [logs, fn.LeastSquares(flat, rng.standard_normal(size - 1))]
         with warnings.catch_warnings(action="ignore", category=ss.ConvergenceWarning):
-            assert ss.consensus(blocks, max_iter=1000).status != "solved"
+            assert ss.consensus(blocks, max_iter=1000).status in NO_MINIMUM

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import splitsolve as ss
+from peer import optimum
 from splitsolve import functions as fn
 from splitsolve import operators as op
 
@@ -25,7 +26,7 @@ SPARSE = sp.random(150, 100, 0.03, random_state=0) + sp.eye(150, 100)
 
 def least(size, objective, constraints=lambda x: []):
     x = cp.Variable(size)
-    return cp.Problem(cp.Minimize(objective(x)), constraints(x)).solve("CLARABEL")
+    return optimum(cp.Problem(cp.Minimize(objective(x)), constraints(x)))
 
 
 def solved(objective, **settings):
@@ -305,3 +306,8 @@ def test_data_with_no_rows_is_the_zero_function():
 def test_bad_arguments_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_an_empty_parameter_makes_a_function_of_no_entries():
+    nothing = fn.Box(-np.inf, np.zeros(0)).of(A[:0])
+    assert_allclose(solved(nothing + fn.SquaredDistance(TRUTH)).x, TRUTH)

@@ -2,6 +2,7 @@
 
 mod factorizations;
 mod matrices;
+mod structured;
 
 use fastrand::Rng;
 use splitsolve_linalg::{Layout, Sparse};

@@ -47,7 +47,7 @@ impl Split {
             return Ok(Some(Status::PrimalInfeasible));
         }
         if self.may_be_unbounded()
-            && let Some(ray) = change(&mut self.search.x, self.x.clone())
+            && let Some(ray) = change(&mut self.search.x, self.point.x.clone())
             && self.proves_unbounded(&ray)?
         {
             return Ok(Some(Status::DualInfeasible));
@@ -77,7 +77,11 @@ impl Split {
 
     /// The point from which the terms are probed.
     fn finite_point(&self) -> Vec<f64> {
-        if norm_inf(&self.x).is_finite() { self.x.clone() } else { vec![0.0; self.x.len()] }
+        if norm_inf(&self.point.x).is_finite() {
+            self.point.x.clone()
+        } else {
+            vec![0.0; self.point.x.len()]
+        }
     }
 
     /// Whether `ray`, with one multiplier for each block's term, leads to a proof, which is kept.

@@ -8,9 +8,11 @@ use splitsolve_linalg::Stop;
 use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::{axpy, dot, norm2};
 
+use super::block::Block;
 use super::optimality::{
     Drift, FLOOR, Optimality, ROUNDING, TermPoint, Totals, ratio, residual, resolution,
 };
+use super::quadratic::Quadratic;
 use super::scaling::{dual_norm, gain};
 use super::solver::TermState;
 use super::split::Split;
@@ -23,16 +25,23 @@ const BEYOND_THE_DATA: f64 = 1e3;
 /// Rounding must leave the multipliers this relative accuracy, or they are no subgradients.
 const FIRST_DIGITS: f64 = 1e-3;
 
-/// A set's terms grow with the distance of the origin, and nothing says where its own lies. So a miss
-/// of over this many tolerances in the user's units is pursued, for as long again as the run took
-/// and the next constant's iterations more.
+/// A set's terms grow with the distance of the origin, and nothing says where its own lies. So an
+/// answer that misses a set by this many tolerances in the user's units is projected on the sets.
+/// The run goes on until the projection passes too, for at most the next constant's checks.
 const VISIBLE_MISS: f64 = 1e2;
-const PURSUIT: usize = 1000;
+const MOST_PROJECTIONS: usize = 8;
 
 /// The correction is computed if it adds at most this share to the work of the run, or if `x` has
 /// no more entries than the next constant, so that it costs a few iterations.
 const CORRECTION_SHARE: f64 = 0.1;
-const FEW_ENTRIES: usize = 64;
+const FEW_ENTRIES: usize = 32;
+
+/// It is also computed if the dual residual is this many times larger, squared, in the norm of the
+/// data's Gram matrix than in that of its diagonal. That shows nearly dependent columns.
+const AMPLIFIED: f64 = 1e4;
+
+/// The share of their penalties that other terms keep in that Gram matrix, so that it has a factor.
+const FAINT: f64 = 1e-12;
 
 /// What the last checks found.
 #[derive(Clone, Copy, Default)]
@@ -44,10 +53,9 @@ pub(super) struct Findings {
     /// After a point passed on norms alone: its error row by row over that one, and the iteration
     /// until which that factor stands in for another examination.
     pub(super) optimism: Option<(f64, usize)>,
-    /// The worst miss of a set in the user's units, unless it is rounding, and the first iteration
-    /// at which nothing else was amiss.
-    miss: f64,
-    passed_at: Option<usize>,
+    /// Whether some set is missed by more than [`VISIBLE_MISS`] and rounding.
+    misses_visibly: bool,
+    projections: usize,
 }
 
 /// The terms' statistics by norms, in equilibrated units.
@@ -69,21 +77,37 @@ struct Norms {
 impl Split {
     pub(super) fn measure_point(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures> {
         self.impose_structure(state)?;
-        let mut measures = self.measure_answer(state, run)?;
+        let (tol, mut measures) = (self.tol, self.measure_answer(state, run)?);
         // Where `x` tends to zero, so may all that it is judged against. Zero itself can pass.
-        let step = self.adaptation.first_step(self.findings.forces, self.x.len());
-        if !measures.passes(self.tol) && self.columns.square(&self.x).sqrt() < self.tol * step {
-            let (kept, findings) =
-                (std::mem::replace(&mut self.structured, vec![0.0; self.x.len()]), self.findings);
-            match self.measure_answer(state, run)? {
-                at_zero if at_zero.passes(self.tol) => measures = at_zero,
-                _ => (self.structured, self.findings) = (kept, findings),
-            }
+        let len = self.point.x.len();
+        let step = self.adaptation.first_step(self.findings.forces, len);
+        if !measures.passes(tol) && self.columns.square(&self.point.x).sqrt() < tol * step {
+            measures = self.try_answer(vec![0.0; len], state, run)?.unwrap_or(measures);
         }
-        if measures.passes(self.tol) && self.findings.miss > VISIBLE_MISS * self.tol {
-            let first = *self.findings.passed_at.get_or_insert(run.iterations);
-            measures.veto = (run.iterations < (2 * first + PURSUIT).min(run.settings.max_iter / 2))
-                .then_some(Veto::OutsideDomain);
+        if measures.passes(tol)
+            && self.convex
+            && self.findings.misses_visibly
+            && self.findings.projections < MOST_PROJECTIONS
+            && let Some(projection) = self.projection_on_sets(run)?
+        {
+            self.findings.projections += 1;
+            let outside = Measures { veto: Some(Veto::OutsideDomain), ..measures };
+            measures = self.try_answer(projection, state, run)?.unwrap_or(outside);
+        }
+        Ok(measures)
+    }
+
+    /// Takes `x` as the answer, if it passes.
+    fn try_answer(
+        &mut self,
+        x: Vec<f64>,
+        state: &State,
+        run: &mut Run<'_>,
+    ) -> Result<Option<Measures>> {
+        let kept = (std::mem::replace(&mut self.point.structured, x), self.findings);
+        let measures = Some(self.measure_answer(state, run)?).filter(|at_x| at_x.passes(self.tol));
+        if measures.is_none() {
+            (self.point.structured, self.findings) = kept;
         }
         Ok(measures)
     }
@@ -97,15 +121,11 @@ impl Split {
         // On a grid all rows and columns are alike, so norms hide nothing.
         if self.convex && !self.on_grid {
             let (factor, until) = self.findings.optimism.unwrap_or((1.0, 0));
-            let is_due = factor * error <= tol || self.iterations >= until || !self.stepped;
+            let is_due = factor * error <= tol || self.iterations >= until || !self.point.stepped;
             if !measures.passes(tol) || !is_due {
                 measures.entrywise = measures.entrywise.max(factor * error);
             } else if !is_settled {
-                let (newton, work) =
-                    (self.system.cost().newton, self.iterations as f64 * self.work);
-                let corrects = newton <= CORRECTION_SHARE * work
-                    || self.x.len() <= FEW_ENTRIES
-                    || !self.stepped && newton.is_finite();
+                let corrects = self.wants_correction(run)?;
                 let (mut points, sizes) = (self.term_points(state)?, self.sizes());
                 let stop: Stop<'_> = &mut || run.wants_to_stop();
                 optimality.examine(&mut points, &sizes, tol, corrects.then_some(stop))?;
@@ -119,6 +139,37 @@ impl Split {
         Ok(measures)
     }
 
+    /// Whether the [correction](super::optimality::correction) is cheap, or worth its price.
+    fn wants_correction(&mut self, run: &mut Run<'_>) -> Result<bool> {
+        let (cost, len) = (self.system.cost(), self.point.x.len());
+        let work = self.iterations as f64 * self.work;
+        if len <= FEW_ENTRIES
+            || cost.newton <= CORRECTION_SHARE * work
+            || !self.point.stepped && cost.newton.is_finite()
+        {
+            return Ok(true);
+        }
+        // The columns of wide data are dependent anyway, and its penalties tell them apart.
+        let is_data = |block: &Block| !block.is_on_entries() && !block.properties.set;
+        let of_blocks =
+            self.blocks.iter().filter(|block| is_data(block)).map(|block| block.rows.len());
+        let of_quadratics =
+            self.quadratics.iter().filter(|q| q.place.is_some()).map(Quadratic::rows);
+        if !self.system.is_factorized() || of_blocks.chain(of_quadratics).sum::<usize>() < len {
+            return Ok(false);
+        }
+        let weights =
+            self.weights(|block| if is_data(block) { block.rho } else { FAINT * block.rho });
+        self.is_factorized = self.blocks.iter().all(is_data);
+        let (mut step, stop) = (vec![0.0; len], &mut || run.wants_to_stop());
+        if !self.is_factorized && self.system.factorize(&weights, stop).is_err() {
+            return Ok(true);
+        }
+        self.system.solve(&mut self.scratch.total.clone(), &mut step, stop)?;
+        Ok(dot(&self.scratch.total, &step)
+            > AMPLIFIED * self.system.diagonal().inverse_square(&self.scratch.total))
+    }
+
     /// The state of each block's term, with the penalty of its prox or else its first one, if that
     /// is larger. A penalty that has collapsed would excuse any error as rounding.
     pub(super) fn term_states(&mut self, state: &State) -> Result<Vec<(TermState, Diagonal)>> {
@@ -130,8 +181,10 @@ impl Split {
             states.push((block.term_state(&state.b[block.rows.clone()], y)?, penalty));
         }
         if let Some(own) = &mut self.own {
-            states
-                .push((own.block.term_state(&self.x, own.y.clone())?, own.block.term_penalty(1.0)));
+            states.push((
+                own.block.term_state(&self.point.x, own.y.clone())?,
+                own.block.term_penalty(1.0),
+            ));
         }
         Ok(states)
     }
@@ -140,19 +193,19 @@ impl Split {
     pub(super) fn term_points(&mut self, state: &State) -> Result<Vec<TermPoint>> {
         let mut states = self.term_states(state)?.into_iter();
         let point = |term: &crate::functions::Term| {
-            let mut image = vec![0.0; term.argument_shape(&self.shape).iter().product()];
-            term.argument(self.answer(), &mut image)?;
+            let mut image = vec![0.0; term.argument_shape(&self.point.shape).iter().product()];
+            term.argument(self.point.answer(), &mut image)?;
             let state = states.next().unwrap_or((TermState::default(), Diagonal::Uniform(1.0)));
-            TermPoint::new(term, &self.shape, image, state)
+            TermPoint::new(term, &self.point.shape, image, state)
         };
         self.terms().map(point).collect()
     }
 
-    pub(super) fn trusted_share(&self) -> f64 {
+    fn trusted_share(&self) -> f64 {
         match self.diagonal_curvature() {
             Some(_) => 1.0,
             None => {
-                let size = self.columns.square(self.answer()).sqrt();
+                let size = self.columns.square(self.point.answer()).sqrt();
                 (BEYOND_THE_DATA * self.adaptation.length / size).min(1.0)
             }
         }
@@ -160,9 +213,9 @@ impl Split {
 
     /// The size of each entry of the user's `x`, as far as it is trusted.
     pub(super) fn sizes(&self) -> Vec<f64> {
-        let (trusted, entries) = (self.trusted_share(), self.answer().iter().enumerate());
+        let (trusted, entries) = (self.trusted_share(), self.point.answer().iter().enumerate());
         entries
-            .map(|(j, x)| trusted * x.abs() + self.origin.get(j).map_or(0.0, |o| o.abs()))
+            .map(|(j, x)| trusted * x.abs() + self.point.origin.get(j).map_or(0.0, |o| o.abs()))
             .collect()
     }
 
@@ -170,7 +223,7 @@ impl Split {
     fn by_norms(&mut self, state: &State) -> Result<Optimality> {
         let mut norms = Norms { trusted: self.trusted_share(), ..Norms::default() };
         let curvature = self.diagonal_curvature();
-        self.findings.miss = 0.0;
+        self.findings.misses_visibly = false;
         self.measure_quadratics(&mut norms)?;
         for at in 0..self.all_blocks().count() {
             self.measure_block(at, state, &mut norms)?;
@@ -180,22 +233,22 @@ impl Split {
         let floor = norms.curvature.sqrt() * (FLOOR * norms.totals.scale(self.tol)).sqrt();
         let scale = norms.forces.max(floor).max(share * dual_norm(&self.columns, &self.pull));
         self.findings.forces = norms.forces;
-        let dual_error = ratio(dual_norm(&self.columns, &self.total), scale);
+        let dual_error = ratio(dual_norm(&self.columns, &self.scratch.total), scale);
         Ok(Optimality {
             totals: norms.totals,
-            drift: Drift::new(&self.total, self.answer(), curvature.as_ref()),
+            drift: Drift::new(&self.scratch.total, self.point.answer(), curvature.as_ref()),
             primal: residual(norms.miss, norms.primal_error),
-            dual: residual(dual_norm(&Diagonal::Uniform(1.0), &self.total), dual_error),
+            dual: residual(dual_norm(&Diagonal::Uniform(1.0), &self.scratch.total), dual_error),
             entrywise: self.tol * ratio(norms.rounding, FIRST_DIGITS * scale),
         })
     }
 
     fn measure_quadratics(&mut self, norms: &mut Norms) -> Result<()> {
-        let x = if self.structured.is_empty() { &self.x } else { &self.structured };
-        self.total.fill(0.0);
+        let x = self.point.answer();
+        self.scratch.total.fill(0.0);
         for quadratic in &self.quadratics {
-            let value = quadratic.evaluate(x, &mut self.rows, &mut self.share)?;
-            axpy(1.0, &self.share, &mut self.total);
+            let value = quadratic.evaluate(x, &mut self.scratch.rows, &mut self.scratch.share)?;
+            axpy(1.0, &self.scratch.share, &mut self.scratch.total);
             let known = quadratic.term.function.properties();
             let mut totals = Totals::of_term(known, value, value, 0.0);
             if let Some(part) = quadratic.place {
@@ -203,7 +256,7 @@ impl Split {
                     (&self.system.part_diagonals()[part], quadratic.term.weight.sqrt());
                 let gain = root * gain(diagonal, &self.columns, x.len(), quadratic.rows());
                 let length = norms.trusted * diagonal.square(x).sqrt()
-                    + diagonal.square(&self.origin).sqrt();
+                    + diagonal.square(&self.point.origin).sqrt();
                 let y_size = (2.0 * value.abs()).sqrt();
                 totals.sensitivity = y_size * root * length;
                 norms.forces = norms.forces.max(gain * y_size);
@@ -212,9 +265,10 @@ impl Split {
             if known.nonnegative {
                 totals.add_distance_from_zero(ratio(value, totals.sensitivity), self.tol);
             } else {
-                let work: f64 = self.share.iter().zip(x).map(|(slope, x)| (slope * x).abs()).sum();
+                let work: f64 =
+                    self.scratch.share.iter().zip(x).map(|(slope, x)| (slope * x).abs()).sum();
                 totals.sensitivity += norms.trusted * work;
-                norms.forces = norms.forces.max(dual_norm(&self.columns, &self.share));
+                norms.forces = norms.forces.max(dual_norm(&self.columns, &self.scratch.share));
             }
             norms.totals += totals;
         }
@@ -223,24 +277,24 @@ impl Split {
 
     /// Adds `K'y` to `total`, and the block's share to `norms`.
     fn measure_block(&mut self, at: usize, state: &State, norms: &mut Norms) -> Result<()> {
-        let x = if self.structured.is_empty() { &self.x } else { &self.structured };
+        let x = self.point.answer();
         let (block, z, diagonal, first_rho) = match (self.blocks.get_mut(at), &mut self.own) {
             (Some(block), _) => {
-                block.multiplier(state, &mut self.rows[..block.rows.len()]);
+                block.multiplier(state, &mut self.scratch.rows[..block.rows.len()]);
                 let z = &state.b[block.rows.clone()];
                 (block, z, &self.system.part_diagonals()[at], Some(self.adaptation.first_rho(at)))
             }
             (None, Some(own)) => {
-                self.rows[..own.y.len()].copy_from_slice(&own.y);
-                (&mut own.block, &self.x[..], self.system.diagonal(), None)
+                self.scratch.rows[..own.y.len()].copy_from_slice(&own.y);
+                (&mut own.block, &self.point.x[..], self.system.diagonal(), None)
             }
             (None, None) => return Ok(()),
         };
-        let (rows, known) = (&mut self.rows[..z.len()], block.properties);
-        block.operator.adjoint(rows, &mut self.share)?;
-        axpy(1.0, &self.share, &mut self.total);
+        let (rows, known) = (&mut self.scratch.rows[..z.len()], block.properties);
+        block.operator.adjoint(rows, &mut self.scratch.share)?;
+        axpy(1.0, &self.scratch.share, &mut self.scratch.total);
         let (y_size, work) = (dual_norm(&block.metric, rows), dot(rows, z));
-        let pairing = dot(&self.share, x) - work;
+        let pairing = dot(&self.scratch.share, x) - work;
 
         block.operator.apply(x, rows)?;
         let at_z = if known.set { 0.0 } else { block.value(z)? };
@@ -257,7 +311,7 @@ impl Split {
             _ => block.metric.square(rows).sqrt(),
         };
         let mut miss = own_miss;
-        if self.stepped && !self.structured.is_empty() && first_rho.is_some() {
+        if self.point.stepped && !self.point.structured.is_empty() && first_rho.is_some() {
             rows.copy_from_slice(&state.a[block.rows.clone()]);
             axpy(-1.0, z, rows);
             miss = miss.max(block.metric.square(rows).sqrt());
@@ -265,7 +319,8 @@ impl Split {
         }
 
         let rho = block.rho.max(first_rho.unwrap_or(0.0));
-        let (length, level) = (diagonal.square(x).sqrt(), diagonal.square(&self.origin).sqrt());
+        let (length, level) =
+            (diagonal.square(x).sqrt(), diagonal.square(&self.point.origin).sqrt());
         let rounded = norms.trusted * length + level;
         totals.sensitivity = if known.set { 0.0 } else { y_size * rounded };
         if totals.objective.is_nan() {
@@ -288,11 +343,15 @@ impl Split {
         let floor = FLOOR * (y_size / rho).max((self.findings.magnitude / rho).sqrt());
         norms.primal_error = norms.primal_error.max(ratio(miss, (length + level).max(floor)));
         norms.miss = norms.miss.hypot(plain_miss);
-        if totals.outside > 0.0 && own_miss > resolution(self.tol) * rounded {
-            self.findings.miss = self.findings.miss.max(plain_miss);
+        if totals.outside > 0.0
+            && plain_miss > VISIBLE_MISS * self.tol
+            && plain_miss > resolution(self.tol) * norm2(z)
+        {
+            self.findings.misses_visibly = true;
         }
         let gain = gain(diagonal, &self.columns, x.len(), z.len());
-        norms.forces = norms.forces.max(dual_norm(&self.columns, &self.share)).max(gain * y_size);
+        norms.forces =
+            norms.forces.max(dual_norm(&self.columns, &self.scratch.share)).max(gain * y_size);
         norms.rounding += f64::EPSILON * gain * block.rho * length;
         norms.curvature =
             norms.curvature.max(gain * gain * block.rho.min(first_rho.unwrap_or(0.0)));

@@ -121,7 +121,7 @@ impl Split {
     /// Gives every block as large a share of the system as the quadratic terms have. Without
     /// any, the share comes from a term's slope and the size of the data.
     pub(super) fn choose_penalties(&mut self, given: Option<f64>) -> Result<()> {
-        let size = self.x.len();
+        let size = self.point.x.len();
         let trace =
             |part: usize| gain(&self.system.part_diagonals()[part], &self.columns, size, 1).powi(2);
         let quadratic_trace: f64 = self.quadratic_parts().map(|(w, part)| w * trace(part)).sum();
@@ -163,7 +163,8 @@ impl Split {
 
     /// The trace of each block, the x-step's included.
     fn all_traces(&self, traces: &[f64]) -> Vec<f64> {
-        let own = self.own.iter().map(|_| self.columns.inverse_square(&vec![1.0; self.x.len()]));
+        let own =
+            self.own.iter().map(|_| self.columns.inverse_square(&vec![1.0; self.point.x.len()]));
         traces.iter().copied().chain(own).collect()
     }
 
@@ -177,7 +178,8 @@ impl Split {
 
     /// The length of `x` that the offsets and the sets suggest.
     fn length(&mut self, traces: &[f64]) -> Result<f64> {
-        let (size, traces, mut length) = (self.x.len() as f64, self.all_traces(traces), 0.0_f64);
+        let (size, traces, mut length) =
+            (self.point.x.len() as f64, self.all_traces(traces), 0.0_f64);
         for (block, trace) in self.all_blocks_mut().zip(traces).filter(|(_, trace)| *trace > 0.0) {
             length = length.max(block.reach()? * (size / trace).sqrt());
         }

@@ -209,7 +209,7 @@ impl Proximal {
                 return Ok(status);
             }
             split.x_step(&[], &mut [], &mut run)?;
-            x.copy_from_slice(&split.x);
+            x.copy_from_slice(&split.point.x);
             Ok(Status::Solved)
         });
         self.profile = run.profile;

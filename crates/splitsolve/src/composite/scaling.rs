@@ -26,10 +26,22 @@ const OUTLYING: f64 = 1e2;
 /// A vector beyond this norm is shrunk before its squares are summed, which could overflow.
 const LARGE: f64 = 1e120;
 
-/// Sets the metric of each block for these squared units of the variables.
-pub(super) fn fit_rows(plan: &mut Plan, columns: &Diagonal) -> Result<()> {
+/// Sets the metric of each block for these squared units of the variables, and their
+/// [dependence](super::restate::Restatement::dependence).
+pub(super) fn fit_rows(
+    plan: &mut Plan,
+    columns: &Diagonal,
+    dependence: Option<Diagonal>,
+) -> Result<()> {
+    let freed = |factors: Diagonal| {
+        Diagonal::PerEntry(
+            factors.values().iter().enumerate().map(|(j, factor)| columns.at(j) / factor).collect(),
+        )
+    };
+    let freed = dependence.map_or_else(|| columns.clone(), freed);
     for block in plan.blocks.iter_mut().filter(|block| block.properties.entry_steps) {
-        block.metric = row_weights(block, columns)?;
+        let holds_entries = block.is_on_entries() || block.properties.set;
+        block.metric = row_weights(block, if holds_entries { &freed } else { columns })?;
         if !is_scalable(block) {
             block.metric.values_mut().iter_mut().for_each(|w| *w = (OUTLYING * *w).min(1.0));
         }

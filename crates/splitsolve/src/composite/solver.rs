@@ -8,6 +8,7 @@ use splitsolve_linalg::vector::{axpy, scale};
 use super::polish::Polish;
 use super::restate::{Restatement, Reviews};
 use super::split::{OwnBlock, Split};
+use super::steps::broken;
 use super::{regression, sequence};
 use crate::evidence::Evidence;
 use crate::functions::Objective;
@@ -68,7 +69,7 @@ pub(crate) fn solve(
     let started =
         Solver::new(objective, shape, run, &mut solution.evidence).and_then(|mut solver| {
             let Solver { split, driver, .. } = &mut solver;
-            (split.visible, split.reviews) = (visible, Reviews::of(run));
+            (split.point.visible, split.reviews) = (visible, Reviews::of(run));
             start.map_or(Ok(()), |start| split.start_from(start, driver))?;
             Ok(solver)
         });
@@ -155,19 +156,19 @@ impl Solver {
     /// Goes on from the present point, on a split with this origin and these units.
     fn restate(
         &mut self,
-        Restatement { shift, columns }: Restatement,
+        Restatement { shift, columns, dependence }: Restatement,
         run: &mut Run<'_>,
     ) -> std::result::Result<(), Halt> {
         let old = &mut self.split;
         let mut start = Start {
-            x: old.answer().to_vec(),
+            x: old.point.answer().to_vec(),
             multipliers: vec![None; self.objective.terms().len()],
         };
         let states = old.term_states(self.driver.state())?;
         for (block, (state, _)) in old.all_blocks().zip(states) {
             start.multipliers[block.index] = Some(state.multiplier);
         }
-        let (mut origin, mut objective) = (old.origin.clone(), self.objective.clone());
+        let (mut origin, mut objective) = (old.point.origin.clone(), self.objective.clone());
         origin.resize(start.x.len(), 0.0);
         for (j, shift) in shift.into_iter().flatten().enumerate() {
             let moved = origin[j] + shift;
@@ -176,15 +177,25 @@ impl Solver {
         if origin.iter().any(|&origin| origin != 0.0) {
             let mut back = origin.clone();
             scale(-1.0, &mut back);
-            objective = objective.shifted(back, &old.shape)?;
+            objective = objective.shifted(back, &old.point.shape)?;
         }
-        let units = old.own.is_none().then(|| columns.unwrap_or_else(|| old.columns.clone()));
-        let mut split = Split::new(&objective, &old.shape, units, run, &mut Evidence::default())?;
-        (split.origin, split.visible, split.tol) = (origin, old.visible, old.tol);
-        (split.reviews, split.may_try_sets) = (old.reviews, old.may_try_sets);
+        let units =
+            old.own.is_none().then(|| (columns.unwrap_or_else(|| old.columns.clone()), dependence));
+        let mut split =
+            Split::new(&objective, &old.point.shape, units, run, &mut Evidence::default())?;
+        (split.point.origin, split.point.visible, split.tol) = (origin, old.point.visible, old.tol);
+        split.reviews = old.reviews;
+        // The new offsets come from the run, so they say nothing of how far out the answer may lie.
+        let growth =
+            (0..start.x.len()).map(|j| split.columns.at(j) / old.columns.at(j)).fold(0.0, f64::max);
+        split.adaptation.length = split
+            .adaptation
+            .length
+            .min(growth.sqrt() * old.adaptation.length)
+            .max(old.adaptation.length);
         let mut driver = Driver::new(split.row_count(), split.penalty());
         split.set_penalty(&driver.state().rho, run)?;
-        split.start_from(start, &mut driver)?;
+        split.start_from(start, &mut driver).map_err(broken)?;
         let measures = split.measure(driver.state(), run)?;
         split.keep_best(driver.state());
         driver.beat(measures);
@@ -254,14 +265,14 @@ impl Solver {
             let multiplier = &mut terms[quadratic.index].multiplier;
             multiplier.resize(quadratic.rows(), 0.0);
             if !status.is_infeasible() {
-                quadratic.evaluate(&best.x, multiplier, &mut split.share)?;
+                quadratic.evaluate(&best.x, multiplier, &mut split.scratch.share)?;
             }
         }
         if status == Status::DualInfeasible {
             solution.certificate = proof.swap_remove(0);
         }
         solution.x = best.x;
-        solution.x.iter_mut().zip(&split.origin).for_each(|(x, origin)| *x += origin);
+        solution.x.iter_mut().zip(&split.point.origin).for_each(|(x, origin)| *x += origin);
         Ok(terms)
     }
 }
@@ -274,13 +285,13 @@ impl Split {
         Start { x, multipliers }: Start,
         driver: &mut Driver,
     ) -> Result<()> {
-        self.x = x;
+        self.point.x = x;
         let known = |index: usize| multipliers.get(index).and_then(Option::as_deref);
         let rows = self.row_count();
         let (mut b, mut y) = (vec![0.0; rows], vec![0.0; rows]);
         for block in &mut self.blocks {
             let (b, y) = (&mut b[block.rows.clone()], &mut y[block.rows.clone()]);
-            block.operator.apply(&self.x, b)?;
+            block.operator.apply(&self.point.x, b)?;
             if let Some(multiplier) = known(block.index) {
                 block.row_multiplier(multiplier, y);
                 block.set_rho(block.rho);
@@ -291,9 +302,9 @@ impl Split {
             && let Some(multiplier) = known(block.index).filter(|_| self.iterations > 0)
         {
             block.row_multiplier(multiplier, y);
-            settle(block, &mut self.x, y)?;
+            settle(block, &mut self.point.x, y)?;
         }
-        self.stepped = false;
+        self.point.stepped = false;
         self.adaptation.forget();
         driver.restart(|old_b, old_y| {
             old_b.copy_from_slice(&b);
@@ -309,8 +320,12 @@ impl Split {
     }
 
     /// Stops the driver if the point last measured calls for a restatement.
-    pub(super) fn review(&mut self, state: &State, run: &Run<'_>) -> std::result::Result<(), Halt> {
-        match self.restatement(state, run).map_err(super::steps::broken)? {
+    pub(super) fn review(
+        &mut self,
+        state: &State,
+        run: &mut Run<'_>,
+    ) -> std::result::Result<(), Halt> {
+        match self.restatement(state, run).map_err(broken)? {
             Some(restatement) => Err(self.paused(Pause::Restate(restatement))),
             None => Ok(()),
         }

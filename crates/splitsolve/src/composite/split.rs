@@ -43,20 +43,9 @@ pub(super) struct Best {
     pub(super) own: (Vec<f64>, Vec<f64>),
 }
 
-pub(super) struct Split {
-    pub(super) quadratics: Vec<Quadratic>,
-    pub(super) blocks: Vec<Block>,
-    pub(super) own: Option<OwnBlock>,
-    /// The blocks' parts come first.
-    pub(super) system: NormalSystem,
-    /// Minus the gradient of the quadratic terms at zero.
-    pub(super) pull: Vec<f64>,
-    /// The squared unit of each variable.
-    pub(super) columns: Diagonal,
-    pub(super) convex: bool,
-    pub(super) on_grid: bool,
-    /// The error at which the present run stops.
-    pub(super) tol: f64,
+/// The variable.
+#[derive(Default)]
+pub(super) struct Point {
     pub(super) shape: Vec<usize>,
     /// What the user's variable is beyond `x`. It is empty if they are the same.
     pub(super) origin: Vec<f64>,
@@ -68,31 +57,64 @@ pub(super) struct Split {
     pub(super) visible: usize,
     /// Whether the driver's `a` belongs to `x`, as it does unless the point came from elsewhere.
     pub(super) stepped: bool,
+}
+
+impl Point {
+    /// The point that is measured and returned.
+    pub(super) fn answer(&self) -> &[f64] {
+        if self.structured.is_empty() { &self.x } else { &self.structured }
+    }
+
+    /// The norm of `answer` plus that of the origin, under these weights.
+    pub(super) fn size(&self, weights: &Diagonal) -> f64 {
+        weights.square(self.answer()).sqrt() + weights.square(&self.origin).sqrt()
+    }
+}
+
+/// Work vectors: two as long as `x`, and one as long as the longest term.
+pub(super) struct Scratch {
+    pub(super) total: Vec<f64>,
+    pub(super) share: Vec<f64>,
+    pub(super) rows: Vec<f64>,
+}
+
+pub(super) struct Split {
+    pub(super) quadratics: Vec<Quadratic>,
+    pub(super) blocks: Vec<Block>,
+    pub(super) own: Option<OwnBlock>,
+    /// The blocks' parts come first.
+    pub(super) system: NormalSystem,
+    /// Whether `system` is factorised for the present penalties. A check may use it for others.
+    pub(super) is_factorized: bool,
+    /// Minus the gradient of the quadratic terms at zero.
+    pub(super) pull: Vec<f64>,
+    /// The squared unit of each variable.
+    pub(super) columns: Diagonal,
+    pub(super) convex: bool,
+    pub(super) on_grid: bool,
+    /// The error at which the present run stops.
+    pub(super) tol: f64,
+    pub(super) point: Point,
     pub(super) best: Best,
     pub(super) adaptation: Adaptation,
     pub(super) findings: Findings,
     pub(super) search: RaySearch,
     pub(super) reviews: Reviews,
-    /// Whether the sets may still be tried alone.
-    pub(super) may_try_sets: bool,
     /// Why it stopped the driver, if not for a verdict.
     pub(super) pause: Option<Pause>,
     /// Iterations since the last start.
     pub(super) iterations: usize,
     /// The work of one iteration, in indexed multiply-adds.
     pub(super) work: f64,
-    /// Work vectors: two as long as `x`, and one as long as the longest term.
-    pub(super) total: Vec<f64>,
-    pub(super) share: Vec<f64>,
-    pub(super) rows: Vec<f64>,
+    pub(super) scratch: Scratch,
 }
 
 impl Split {
-    /// `units` are the squared ones of the variables, if they are known.
+    /// `units` are the arguments of [`fit_rows`], if they are known.
     pub(super) fn new(
         objective: &Objective,
         shape: &[usize],
-        units: Option<Diagonal>,
+        units: Option<(Diagonal, Option<Diagonal>)>,
         run: &mut Run<'_>,
         evidence: &mut Evidence,
     ) -> std::result::Result<Self, Halt> {
@@ -102,7 +124,9 @@ impl Split {
         let columns = run.timed(
             |p| &mut p.scaling,
             |_| match units {
-                Some(units) => fit_rows(&mut plan, &units).map(|()| units),
+                Some((units, dependence)) => {
+                    fit_rows(&mut plan, &units, dependence).map(|()| units)
+                }
                 None => equilibrate(&mut plan, apply, evidence),
             },
         )?;
@@ -137,24 +161,26 @@ impl Split {
         let mut split = Self {
             work: system.cost().solve + products + all.map(prox_work).sum::<f64>(),
             convex: objective.is_convex(),
-            rows: zeros(longest.unwrap_or(0)),
             pull: zeros(size),
-            x: zeros(size),
-            total: zeros(size),
-            share: zeros(size),
-            structured: Vec::new(),
-            visible: size,
-            stepped: false,
+            is_factorized: false,
             tol: run.settings.tol,
             best: Best::default(),
             adaptation: Adaptation::default(),
             findings: Findings::default(),
             search: RaySearch::default(),
             reviews: Reviews::NEVER,
-            may_try_sets: run.settings.polishes(),
             pause: None,
-            shape: shape.to_vec(),
-            origin: Vec::new(),
+            point: Point {
+                shape: shape.to_vec(),
+                x: zeros(size),
+                visible: size,
+                ..Point::default()
+            },
+            scratch: Scratch {
+                total: zeros(size),
+                share: zeros(size),
+                rows: zeros(longest.unwrap_or(0)),
+            },
             iterations: 0,
             quadratics,
             on_grid,
@@ -170,10 +196,14 @@ impl Split {
 
     /// Adds the pull of these quadratic terms.
     pub(super) fn add_pull(&mut self, terms: std::ops::Range<usize>) -> Result<()> {
-        self.total.fill(0.0);
+        self.scratch.total.fill(0.0);
         for quadratic in &self.quadratics[terms] {
-            quadratic.evaluate(&self.total, &mut self.rows, &mut self.share)?;
-            axpy(-1.0, &self.share, &mut self.pull);
+            quadratic.evaluate(
+                &self.scratch.total,
+                &mut self.scratch.rows,
+                &mut self.scratch.share,
+            )?;
+            axpy(-1.0, &self.scratch.share, &mut self.pull);
         }
         Ok(())
     }
@@ -213,9 +243,22 @@ impl Split {
             .filter_map(|quadratic| Some((quadratic.term.weight, quadratic.place?)))
     }
 
-    /// The point that is measured and returned.
-    pub(super) fn answer(&self) -> &[f64] {
-        if self.structured.is_empty() { &self.x } else { &self.structured }
+    /// The weight of each part of the system, with these for the blocks.
+    pub(super) fn weights(&self, of_block: impl Fn(&Block) -> f64) -> Vec<f64> {
+        self.blocks
+            .iter()
+            .map(of_block)
+            .chain(self.quadratic_parts().map(|(weight, _)| weight))
+            .collect()
+    }
+
+    /// Factorises the system for the present penalties.
+    pub(super) fn factorize(&mut self, run: &mut Run<'_>) -> std::result::Result<(), Halt> {
+        let weights = self.weights(|block| block.rho);
+        factorizing(run, |stop| self.system.factorize(&weights, stop))?;
+        run.profile.factorizations += u64::from(self.system.is_factorized());
+        self.is_factorized = true;
+        Ok(())
     }
 
     /// The Hessian of the quadratic terms, if it is diagonal and positive.

@@ -6,7 +6,7 @@ use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::axpy;
 
 use super::solver::Pause;
-use super::split::{OwnBlock, Split, factorizing};
+use super::split::{OwnBlock, Point, Scratch, Split};
 
 /// Over-relaxation. From 1.6 to 1.9 the iterations differ by a few percent.
 const RELAXATION: f64 = 1.8;
@@ -47,10 +47,7 @@ impl Splitting for Split {
     }
 
     fn set_penalty(&mut self, _: &Penalty, run: &mut Run<'_>) -> Result<(), Halt> {
-        let mut weights: Vec<f64> = self.blocks.iter().map(|block| block.rho).collect();
-        weights.extend(self.quadratic_parts().map(|(weight, _)| weight));
-        factorizing(run, |stop| self.system.factorize(&weights, stop))?;
-        run.profile.factorizations += u64::from(self.system.is_factorized());
+        self.factorize(run)?;
         self.blocks.iter_mut().for_each(|block| block.set_rho(block.rho));
         if let Some(OwnBlock { block, .. }) = &mut self.own {
             block.metric = self.system.diagonal().clone();
@@ -60,7 +57,11 @@ impl Splitting for Split {
     }
 
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
-        let Self { total: rhs, share, x, .. } = self;
+        if !self.is_factorized {
+            self.factorize(run)?;
+        }
+        let Self { scratch: Scratch { total: rhs, share, rows }, point: Point { x, .. }, .. } =
+            self;
         if self.blocks.is_empty() {
             rhs.copy_from_slice(&self.pull);
         }
@@ -70,7 +71,7 @@ impl Splitting for Split {
             if let Diagonal::Uniform(metric) = block.metric {
                 weight *= metric;
             } else {
-                let weighted = &mut self.rows[..pulled.len()];
+                let weighted = &mut rows[..pulled.len()];
                 weighted.copy_from_slice(pulled);
                 block.metric.multiply(1.0, weighted);
                 pulled = weighted;
@@ -100,7 +101,7 @@ impl Splitting for Split {
         for block in &self.blocks {
             block.operator.apply(x, &mut a[block.rows.clone()])?;
         }
-        self.stepped = true;
+        self.point.stepped = true;
         Ok(())
     }
 
@@ -118,19 +119,25 @@ impl Splitting for Split {
     }
 
     fn solution(&mut self) -> &[f64] {
-        if self.origin.is_empty() {
-            return &self.answer()[..self.visible];
+        if self.point.origin.is_empty() {
+            return &self.point.answer()[..self.point.visible];
         }
-        self.share = self.answer().iter().zip(&self.origin).map(|(x, origin)| x + origin).collect();
-        &self.share[..self.visible]
+        self.scratch.share = self
+            .point
+            .answer()
+            .iter()
+            .zip(&self.point.origin)
+            .map(|(x, origin)| x + origin)
+            .collect();
+        &self.scratch.share[..self.point.visible]
     }
 
     fn certify(&mut self, state: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
         if let Some(status) = self.look_for_proof(state, run.settings.tol).map_err(broken)? {
             return Ok(Some(status));
         }
-        if self.may_try_sets && self.is_strained() {
-            self.may_try_sets = false;
+        if self.reviews.may_try_sets && run.settings.polishes() && self.is_strained() {
+            self.reviews.may_try_sets = false;
             return Err(self.paused(Pause::SetsAlone));
         }
         if self.reviews.is_due(run) {
@@ -141,14 +148,14 @@ impl Splitting for Split {
 
     fn keep_best(&mut self, state: &State) {
         let mut best = std::mem::take(&mut self.best);
-        pages::reserve(&mut best.x, self.x.len());
+        pages::reserve(&mut best.x, self.point.x.len());
         pages::reserve(&mut best.v, state.v.len());
-        self.answer().clone_into(&mut best.x);
+        self.point.answer().clone_into(&mut best.x);
         best.v.clone_from(&state.v);
         best.rhos.clear();
         best.rhos.extend(self.blocks.iter().map(|block| block.rho));
         if let Some(own) = &self.own {
-            best.own.0.clone_from(&self.x);
+            best.own.0.clone_from(&self.point.x);
             best.own.1.clone_from(&own.y);
         }
         self.best = best;

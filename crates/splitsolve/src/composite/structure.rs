@@ -18,28 +18,29 @@ impl Split {
         let imposes =
             |block: &Block| block.is_on_entries() && block.term.function.quadratic().is_none();
         if !self.blocks.iter().any(imposes) {
-            self.structured.clear();
+            self.point.structured.clear();
             return Ok(());
         }
-        let own = self.own.iter_mut().map(|own| (&mut own.block, &self.x[..]));
+        let own = self.own.iter_mut().map(|own| (&mut own.block, &self.point.x[..]));
         let blocks = self.blocks.iter_mut().map(|block| {
             let z = &state.b[block.rows.clone()];
             (block, z)
         });
         let mut blocks: Vec<_> = own.chain(blocks).filter(|(block, _)| imposes(block)).collect();
         blocks.sort_by_key(|(block, _)| precedence(block.properties));
-        let x = &mut self.structured;
-        x.clone_from(&self.x);
+        let x = &mut self.point.structured;
+        x.clone_from(&self.point.x);
         for (block, z) in &blocks {
             block.for_each_entry(z, |entry, value| x[entry] = value);
         }
         // The earlier blocks keep what costs the last one nothing: zeros, and then bounds.
+        let last = blocks.pop_if(|(last, _)| !(last.properties.set && last.properties.entrywise));
         let keeps_rank =
-            blocks.pop().is_some_and(|(last, _)| last.properties.costly && !last.properties.set);
+            last.is_some_and(|(last, _)| last.properties.costly && !last.properties.set);
         for (block, z) in blocks {
             let known = block.properties;
             if known.set && known.entrywise {
-                let (image, nearest) = (&mut self.rows[..z.len()], &mut self.share);
+                let (image, nearest) = (&mut self.scratch.rows[..z.len()], &mut self.scratch.share);
                 block.operator.apply(x, image)?;
                 nearest.resize(z.len(), 0.0);
                 block.prox(image, nearest)?;

@@ -190,7 +190,12 @@ impl Function for Affine {
             if miss > last / 4.0 {
                 let far = miss > INCONSISTENT.powi(2) * kept.steps.inverse_square(v);
                 if far && norm > INCONSISTENT * size {
-                    return Err(Error::invalid("AffineSet is empty: no x satisfies Ax = b"));
+                    if let Step::Uniform(_) = step {
+                        return Err(Error::invalid("AffineSet is empty: no x satisfies Ax = b"));
+                    }
+                    // Uneven steps can cost the solve its digits, so even ones decide.
+                    self.prox(v, Step::Uniform(1.0), x, &mut Workspace::new(&[v.len()]))?;
+                    return Err(splitsolve_linalg::Error::NoConvergence.into());
                 }
                 break;
             }

@@ -6,15 +6,20 @@
 
 use splitsolve_linalg::operators::Operator;
 use splitsolve_linalg::structured::{Diagonal, NormalSystem, Part};
-use splitsolve_linalg::vector::{axpy, dot};
+use splitsolve_linalg::vector::{axpy, dot, scale as scale_by};
 use splitsolve_linalg::{Error, Stop};
 
+use super::term::Leeway;
 use super::{Columns, EntryErrors, FINEST, TermPoint};
 use crate::Result;
 use crate::functions::QuadraticForm;
 
 /// Solves that remove the factor's ridge from every direction that has a weight of its own.
 const MOST_REFINEMENTS: usize = 4;
+
+/// The normal of a flat face cannot turn, so it must not take up a slope along a matrix's nearly
+/// dependent columns. It keeps this share of the weight that its entries get from each other.
+const FACE_SHARE: f64 = 1e-10;
 
 /// The parts of `K'WK` with their factors, for weighed terms of an `x` with `len` entries. `rows`
 /// counts those of the whole sum.
@@ -24,8 +29,28 @@ pub(crate) fn parts(
     (scale, tol): (f64, f64),
     rows: f64,
 ) -> Result<Vec<(Part, f64)>> {
+    let is_set = |point: &TermPoint| point.term.function.properties().set;
+    let has_matrix = points.iter().any(|point| !is_set(point) && point.term.operator.is_some());
+    parts_with(points, len, (scale, tol), rows, |at| {
+        let TermPoint { term, multiplier, weights, .. } = &points[at];
+        let known = term.function.properties();
+        let share =
+            if has_matrix && known.set && known.piecewise_quadratic { FACE_SHARE } else { 1.0 };
+        let own = |(y, weight): (&f64, &f64)| (y / scale).powi(2).max(share * weight);
+        multiplier.iter().zip(weights).map(own).collect()
+    })
+}
+
+/// The same with other `weights` for each term that is not quadratic.
+fn parts_with(
+    points: &[TermPoint],
+    len: usize,
+    (scale, tol): (f64, f64),
+    rows: f64,
+    weights: impl Fn(usize) -> Vec<f64>,
+) -> Result<Vec<(Part, f64)>> {
     let mut parts = Vec::new();
-    for point in points {
+    for (at, point) in points.iter().enumerate() {
         let operator =
             point.term.operator.clone().map_or_else(|| Operator::identity(&[len]), Ok)?;
         // A quadratic's conjugate is finite and quadratic, so a change costs only its square.
@@ -38,7 +63,7 @@ pub(crate) fn parts(
             Some(QuadraticForm { hessian: Some(hessian), .. }) if operator.is_scalar() => {
                 (Part::Symmetric(hessian.clone()), of_curvature)
             }
-            _ => (Part::Gram(operator, Diagonal::from_entries(point.weights.clone())), 1.0),
+            _ => (Part::Gram(operator, Diagonal::from_entries(weights(at))), 1.0),
         };
         if !matches!(part, Part::Gram(_, Diagonal::Uniform(0.0))) {
             parts.push((part, factor));
@@ -47,8 +72,59 @@ pub(crate) fn parts(
     Ok(parts)
 }
 
+/// The number of rows of all the terms.
+pub(crate) fn rows(points: &[TermPoint]) -> f64 {
+    points.iter().map(|point| point.multiplier.len()).sum::<usize>() as f64
+}
+
+/// The sum of `parts`, factorised. `None` if it has no affordable factor.
+pub(crate) fn factorized(
+    parts: &[(Part, f64)],
+    len: usize,
+    stop: Stop<'_>,
+) -> splitsolve_linalg::Result<Option<NormalSystem>> {
+    let (parts, factors): (Vec<_>, Vec<_>) = parts.iter().cloned().unzip();
+    let mut system = NormalSystem::new(len, parts, stop)?;
+    system.factorize(&factors, stop)?;
+    Ok(system.cost().newton.is_finite().then_some(system))
+}
+
+/// `d = (K'WK)⁻¹r`, so that `dy = -WKd`, and what that leaves of `r` as a multiple of rounding.
+fn solve(
+    parts: &[(Part, f64)],
+    columns: &Columns,
+    stop: Stop<'_>,
+) -> Result<Option<(Vec<f64>, f64)>> {
+    let len = columns.residual.len();
+    let (mut rest, mut total, mut leftover) =
+        (columns.residual.clone(), vec![0.0; len], f64::INFINITY);
+    let mut system = match factorized(parts, len, stop) {
+        Ok(Some(system)) => system,
+        Ok(None) => return Ok(None),
+        Err(Error::Stopped | Error::NotPositiveDefinite(_)) => return Ok(Some((total, leftover))),
+        Err(other) => return Err(other.into()),
+    };
+    let (mut rows, mut product) = (Vec::new(), vec![0.0; len]);
+    for _ in 0..MOST_REFINEMENTS {
+        let mut step = vec![0.0; len];
+        system.solve(&mut rest.clone(), &mut step, stop)?;
+        axpy(1.0, &step, &mut total);
+        for (part, factor) in parts {
+            part.apply(&step, &mut rows, &mut product)?;
+            axpy(-factor, &product, &mut rest);
+        }
+        let mut errors = EntryErrors::default();
+        rest.iter().zip(&columns.squares).for_each(|(&rest, s)| errors.push(rest, s.sqrt()));
+        leftover = errors.typical() / FINEST;
+        if leftover <= 1.0 {
+            break;
+        }
+    }
+    Ok(Some((total, leftover)))
+}
+
 /// The root mean square of the change over the `rows`. What no change removes must be rounding.
-/// `None` means that the matrix is diagonal, or has no affordable factor.
+/// `None` means that the matrix has no affordable factor.
 pub(crate) fn size(
     parts: Vec<(Part, f64)>,
     rows: f64,
@@ -56,35 +132,58 @@ pub(crate) fn size(
     tol: f64,
     stop: Stop<'_>,
 ) -> Result<Option<f64>> {
-    let (len, (parts, factors)): (_, (Vec<_>, Vec<_>)) =
-        (columns.residual.len(), parts.into_iter().unzip());
-    let factorized = NormalSystem::new(len, parts.clone(), stop).and_then(|mut system| {
-        system.factorize(&factors, stop)?;
-        Ok(system)
-    });
-    let mut system = match factorized {
-        Ok(system) if system.is_factorized() => system,
-        Ok(_) => return Ok(None),
-        Err(Error::Stopped | Error::NotPositiveDefinite(_)) => return Ok(Some(f64::INFINITY)),
-        Err(other) => return Err(other.into()),
+    let size = |(d, leftover): (Vec<f64>, f64)| {
+        (dot(&columns.residual, &d).abs() / rows).sqrt().max(tol * leftover)
     };
+    Ok(solve(&parts, columns, stop)?.map(size))
+}
 
-    let (mut rest, mut square, mut unexplained) = (columns.residual.clone(), 0.0, 0.0);
-    let (mut rows_work, mut product) = (Vec::new(), vec![0.0; len]);
-    for _ in 0..MOST_REFINEMENTS {
-        let mut step = vec![0.0; len];
-        system.solve(&mut rest.clone(), &mut step, stop)?;
-        square += dot(&columns.residual, &step);
-        for (part, factor) in parts.iter().zip(&factors) {
-            part.apply(&step, &mut rows_work, &mut product)?;
-            axpy(-factor, &product, &mut rest);
+/// A true bound on the drift, if a change that keeps every multiplier in its conjugate's domain
+/// removes `r`. It is what that change adds to the terms' `g(Kx) + g*(y) - y'Kx`.
+pub(super) fn bound(
+    points: &[TermPoint],
+    columns: &Columns,
+    (scale, tol): (f64, f64),
+    stop: Stop<'_>,
+) -> Result<Option<f64>> {
+    let (len, rows) = (columns.residual.len(), rows(points));
+    let weight = |leeway: &Leeway| {
+        (leeway.curvature / scale / (tol * rows)).min((leeway.room / scale).powi(2))
+    };
+    // A term that is not entrywise keeps its multiplier.
+    let weights = |at: usize| {
+        let TermPoint { leeways, multiplier, .. } = &points[at];
+        (0..multiplier.len()).map(|i| leeways.get(i).map_or(0.0, weight)).collect()
+    };
+    let parts = parts_with(points, len, (scale, tol), rows, weights)?;
+    let Some((d, _)) = solve(&parts, columns, stop)?.filter(|(_, leftover)| *leftover <= 1.0)
+    else {
+        return Ok(None);
+    };
+    let (mut cost, mut moves) = (0.0, Vec::new());
+    for point in points {
+        moves.resize(point.multiplier.len(), 0.0);
+        match &point.term.operator {
+            Some(operator) => operator.apply(&d, &mut moves)?,
+            None => moves.copy_from_slice(&d),
         }
-        let mut errors = EntryErrors::default();
-        rest.iter().zip(&columns.squares).for_each(|(&rest, s)| errors.push(rest, s.sqrt()));
-        unexplained = errors.typical() / FINEST;
-        if unexplained <= 1.0 {
-            break;
+        if let Some(QuadraticForm { curvature, hessian, .. }) = &point.form {
+            scale_by(1.0 / (tol * rows), &mut moves);
+            let mut bent: Vec<f64> = (0..moves.len()).map(|i| curvature.at(i) * moves[i]).collect();
+            hessian.iter().for_each(|hessian| hessian.multiply(&moves, &mut bent));
+            cost += point.term.weight * dot(&bent, &moves) / 2.0;
+        }
+        for (i, leeway) in
+            point.leeways.iter().enumerate().filter(|(_, leeway)| weight(leeway) > 0.0)
+        {
+            let change = (scale * weight(leeway) * moves[i]).abs();
+            // Within half the room, a conjugate's curvature is at most four times its present one.
+            if !(2.0 * change <= leeway.room) {
+                return Ok(None);
+            }
+            cost += change
+                * ((point.image[i] - point.argument[i]).abs() + 2.0 * change / leeway.curvature);
         }
     }
-    Ok(Some((square.abs() / rows).sqrt().max(tol * unexplained)))
+    Ok(Some(cost))
 }

@@ -8,7 +8,8 @@
 //!                      the slack, which is exact            the drift
 //! ```
 //!
-//! Curvature bounds the drift. Without it, `r` must be small enough that changing each multiplier
+//! Curvature bounds the drift, and so does a [`correction`] of the multipliers that stays in the
+//! conjugates' domains. Without either, `r` must be small enough that changing each multiplier
 //! by `tol` of its own size removes it: entry by entry in [`Columns`], and in every direction at
 //! once in [`correction`].
 //!
@@ -16,16 +17,15 @@
 
 pub(crate) mod certificate;
 pub(crate) mod correction;
+mod examine;
 mod term;
 
 use std::ops::AddAssign;
 
 use splitsolve_core::{Measures, Residual, Veto};
-use splitsolve_linalg::Stop;
 use splitsolve_linalg::structured::Diagonal;
 
 pub(crate) use self::term::{Columns, TermPoint, row_squares, unit};
-use crate::Result;
 use crate::functions::Properties;
 
 /// The relative error that a few roundings leave.
@@ -175,7 +175,8 @@ impl AddAssign for EntryErrors {
 /// The dual residual's share of the gap.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Drift {
-    /// `r'H⁻¹r / 2`, where the objective less `x'Hx / 2` is convex.
+    /// The cost of exactly feasible multipliers, such as `r'H⁻¹r / 2` if the objective less
+    /// `x'Hx / 2` is convex.
     Bound(f64),
     /// `r'x`.
     Estimate(f64),
@@ -205,84 +206,6 @@ pub(crate) struct Optimality {
 }
 
 impl Optimality {
-    /// Refines statistics that were taken by norms, from all the terms' `points`. `sizes` is `|x|`.
-    /// With `stop` it also computes the [`correction`].
-    pub fn examine(
-        &mut self,
-        points: &mut [TermPoint],
-        sizes: &[f64],
-        tol: f64,
-        mut stop: Option<Stop<'_>>,
-    ) -> Result<()> {
-        let (by_norms, mut scale) = (self.totals, self.totals.scale(tol));
-        let sum = |points: &[TermPoint], sensitivity: f64| {
-            let mut totals = Totals::default();
-            points.iter().for_each(|point| totals += point.totals);
-            totals.sensitivity = sensitivity.min(by_norms.sensitivity);
-            totals.magnitude = by_norms.magnitude;
-            if by_norms.from_zero > tol {
-                totals.from_zero = by_norms.from_zero;
-            }
-            totals
-        };
-        if by_norms.from_zero <= tol {
-            for point in points.iter_mut() {
-                point.measure_from_zero(&row_squares(point.term.operator.as_ref(), sizes)?, tol)?;
-            }
-            self.totals = sum(points, by_norms.sensitivity);
-            if self.totals.from_zero <= tol {
-                return Ok(());
-            }
-        }
-        let mut weigh = |scale: f64| -> Result<(Columns, f64, f64)> {
-            points.iter_mut().for_each(|point| point.weigh(scale, tol));
-            let columns = Columns::of(points, sizes.len(), scale)?;
-            let sensitivity = columns.sensitivity(sizes, scale);
-            Ok((columns, sensitivity, sum(points, sensitivity).scale(tol)))
-        };
-        scale = if scale.is_normal() { scale } else { 1.0 };
-        let (mut columns, mut sensitivity, own_scale) = weigh(scale)?;
-        // An outlying cell makes norms overrate the rounding.
-        if own_scale.is_normal() && 2.0 * own_scale < scale {
-            scale = own_scale;
-            (columns, sensitivity, _) = weigh(scale)?;
-        }
-        let (lengths, mut misses) = (columns.lengths(sizes), EntryErrors::default());
-        for point in points.iter_mut().filter(|point| point.is_constraint()) {
-            misses += point.violation(
-                &row_squares(point.term.operator.as_ref(), &lengths)?,
-                by_norms.magnitude,
-            )?;
-        }
-        (self.totals, self.entrywise) = (sum(points, sensitivity), misses.worst());
-        if matches!(self.drift, Drift::Bound(_)) {
-            return Ok(());
-        }
-
-        let mut dual_error = |points: &[TermPoint], columns: &Columns| -> Result<f64> {
-            let error = columns.errors().typical();
-            let size = match &mut stop {
-                Some(stop) if error <= tol => {
-                    let rows = points.iter().map(|point| point.weights.len()).sum::<usize>() as f64;
-                    let parts = correction::parts(points, sizes.len(), (scale, tol), rows)?;
-                    correction::size(parts, rows, columns, tol, stop)?
-                }
-                _ => None,
-            };
-            Ok(error.max(size.unwrap_or(0.0)))
-        };
-        let mut error = dual_error(points, &columns)?;
-        if error > tol && points.iter_mut().fold(false, |any, p| p.drop_vanishing(scale, tol) | any)
-        {
-            let without = dual_error(points, &Columns::of(points, sizes.len(), scale)?)?;
-            if without < error {
-                (error, self.totals) = (without, sum(points, sensitivity));
-            }
-        }
-        self.entrywise = self.entrywise.max(error);
-        Ok(())
-    }
-
     /// The verdict.
     pub fn measures(&self, tol: f64) -> Measures {
         let Self { totals, primal, dual, entrywise, .. } = *self;

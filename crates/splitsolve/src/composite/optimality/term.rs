@@ -29,8 +29,10 @@ pub(crate) struct TermPoint {
     pub weights: Vec<f64>,
     pub totals: Totals,
     /// `Kx - c` and `z`.
-    image: Vec<f64>,
-    argument: Vec<f64>,
+    pub(super) image: Vec<f64>,
+    pub(super) argument: Vec<f64>,
+    /// One for each row once it is weighed, if it is entrywise and has a `z`.
+    pub(super) leeways: Vec<Leeway>,
     at_argument: f64,
     penalty: Diagonal,
     /// Its coefficients, if it is quadratic and has no `z` of its own.
@@ -42,9 +44,9 @@ pub(crate) struct TermPoint {
 /// What an entrywise function allows one multiplier: its curvature, which is infinite at a kink,
 /// and how far the multiplier can move either way before it leaves the conjugate's domain.
 #[derive(Clone, Copy)]
-struct Leeway {
-    curvature: f64,
-    room: f64,
+pub(super) struct Leeway {
+    pub(super) curvature: f64,
+    pub(super) room: f64,
 }
 
 impl TermPoint {
@@ -91,6 +93,7 @@ impl TermPoint {
             image,
             argument,
             at_argument,
+            leeways: Vec::new(),
             penalty,
             form,
             known,
@@ -98,7 +101,7 @@ impl TermPoint {
         })
     }
 
-    fn leeways(&self) -> Vec<Leeway> {
+    fn find_leeways(&self) -> Vec<Leeway> {
         let (function, strength, len) =
             (&self.term.function, self.term.strength(), self.image.len());
         if !self.known.piecewise_quadratic {
@@ -152,7 +155,10 @@ impl TermPoint {
                 *own += absorbed(i, self.term.weight * form.curvature.at(i));
             }
         } else if self.known.entrywise {
-            for (i, (own, leeway)) in weights.iter_mut().zip(self.leeways()).enumerate() {
+            if self.leeways.is_empty() {
+                self.leeways = self.find_leeways();
+            }
+            for (i, (own, leeway)) in weights.iter_mut().zip(&self.leeways).enumerate() {
                 *own += absorbed(i, leeway.curvature).min((leeway.room / scale).powi(2));
             }
         } else {
@@ -180,7 +186,7 @@ impl TermPoint {
             return vanishes;
         }
         let mut dropped = false;
-        for (i, Leeway { curvature, room }) in self.leeways().into_iter().enumerate() {
+        for (i, &Leeway { curvature, room }) in self.leeways.iter().enumerate() {
             let y = self.multiplier[i];
             let is_smooth = curvature.is_finite() && !self.known.set;
             let cost = if is_smooth { y / curvature * y } else { 0.0 };
@@ -217,8 +223,18 @@ impl TermPoint {
     /// [lengths](Columns::lengths) and the objective's magnitude.
     pub fn violation(&mut self, squares: &Diagonal, magnitude: f64) -> Result<EntryErrors> {
         let (mut errors, floor) = (EntryErrors::default(), magnitude / self.image.len() as f64);
-        for (i, miss) in self.misses()?.into_iter().enumerate() {
-            errors.push(miss, (squares.at(i) + FLOOR * FLOOR * floor / self.penalty.at(i)).sqrt());
+        let misses = self.misses()?;
+        let mut scales: Vec<f64> = (0..misses.len()).map(|i| squares.at(i)).collect();
+        if !self.known.entrywise {
+            spread(&mut scales, 1.0, |i| self.penalty.at(i).recip(), |_| true);
+        }
+        for (i, miss) in misses.into_iter().enumerate() {
+            errors.push(miss, (scales[i] + FLOOR * FLOOR * floor / self.penalty.at(i)).sqrt());
+        }
+        // A set that ties its rows together is one constraint.
+        if !self.known.entrywise {
+            let typical = std::mem::take(&mut errors).typical();
+            errors.push(typical, 1.0);
         }
         Ok(errors)
     }
@@ -258,20 +274,28 @@ pub(crate) fn unit(term: &Term, work: &mut Workspace) -> Result<f64> {
 }
 
 /// Adds to each squared multiplier of a function that is not entrywise what it gets from the others.
-/// A norm takes a change of the typical size in any entry. That size must be typical both in the
-/// function's own units and in those of the penalty, so that neither can inflate it.
+/// A norm takes a change of the typical size in any entry.
 pub(super) fn spread_weights(term: &Term, penalty: &Diagonal, weights: &mut [f64]) {
     let known = term.function.properties();
     let on_entries =
         term.operator.as_ref().is_none_or(|a| a.is_scalar() || a.selection().is_some());
     let share = if on_entries || known.keeps_zeros { 1.0 } else { COUPLED_SHARE.powi(2) };
-    let len = weights.len() as f64;
-    let plain = weights.iter().sum::<f64>() / len;
-    let scaled = weights.iter().enumerate().map(|(i, w)| w / penalty.at(i)).sum::<f64>() / len;
-    for (i, weight) in weights.iter_mut().enumerate() {
-        if *weight > 0.0 || !known.set {
-            *weight += share * plain.min(scaled * penalty.at(i));
-        }
+    spread(weights, share, |i| penalty.at(i), |weight| weight > 0.0 || !known.set);
+}
+
+/// Adds `share` of their mean to the `squares` that `takes` accepts. The mean is the lesser of the plain
+/// one and that in these squared `units`, so that neither can inflate it.
+fn spread(
+    squares: &mut [f64],
+    share: f64,
+    units: impl Fn(usize) -> f64,
+    takes: impl Fn(f64) -> bool,
+) {
+    let len = squares.len() as f64;
+    let plain = squares.iter().sum::<f64>() / len;
+    let scaled = squares.iter().enumerate().map(|(i, square)| square / units(i)).sum::<f64>() / len;
+    for (i, square) in squares.iter_mut().enumerate().filter(|(_, square)| takes(**square)) {
+        *square += share * plain.min(scaled * units(i));
     }
 }
 

@@ -127,7 +127,7 @@ impl Interior {
             let term = composition(block).unwrap_or(&block.term);
             let operator = term.operator.clone().unwrap_or_else(|| block.operator.clone());
             let (mut t, mut y) = (vec![0.0; operator.rows()], vec![0.0; operator.rows()]);
-            operator.apply(split.answer(), &mut t)?;
+            operator.apply(split.point.answer(), &mut t)?;
             // A row's penalty is in proportion to the weight that ADMM's system puts on its entries.
             let yields = split.first_diagonal().reciprocal();
             let yields = Part::Gram(operator.transposed()?, yields).diagonal()?;
@@ -158,7 +158,7 @@ impl Interior {
         let unknowns: Vec<_> =
             starts.into_iter().map(|(row, piece, at)| Unknown::new(row, piece, at, mu)).collect();
         Ok(Self {
-            x: split.answer().to_vec(),
+            x: split.point.answer().to_vec(),
             bounds: unknowns
                 .iter()
                 .flat_map(|u| &u.bounds)
@@ -215,14 +215,14 @@ impl Interior {
             Err(Halt::Stop(Status::NumericalFailure)) => return Ok(false),
             other => other?,
         }
-        let (_, reach) = self.direction(&split.total)?;
+        let (_, reach) = self.direction(&split.scratch.total)?;
         let centring = (self.gap_after(reach.min(1.0)) / gap).powi(3) * gap / self.bounds as f64;
         for Unknown { bounds, y_step, .. } in &mut self.unknowns {
             for (bound, side) in bounds.iter_mut().zip(SIDES).filter(|(b, _)| b.multiplier > 0.0) {
                 bound.aim += centring + side * *y_step * bound.multiplier_step;
             }
         }
-        let (x_step, reach) = self.direction(&split.total)?;
+        let (x_step, reach) = self.direction(&split.scratch.total)?;
         run.profile.linear_solves += 2;
 
         let length = (TO_BOUNDARY * reach).min(1.0);
@@ -242,18 +242,20 @@ impl Interior {
         Ok(self.short_steps < MOST_SHORT_STEPS && has_digits && is_finite)
     }
 
-    /// Finds the residuals and the weights, with that of `x` in `split.total`. Returns the gap.
+    /// Finds the residuals and the weights, with that of `x` in `split.scratch.total`. Returns the gap.
     fn linearize(&mut self, split: &mut Split) -> Result<f64> {
-        split.total.fill(0.0);
+        split.scratch.total.fill(0.0);
         self.objective = 0.0;
         for quadratic in &split.quadratics {
-            self.objective += quadratic.evaluate(&self.x, &mut split.rows, &mut split.share)?.abs();
-            axpy(1.0, &split.share, &mut split.total);
+            self.objective += quadratic
+                .evaluate(&self.x, &mut split.scratch.rows, &mut split.scratch.share)?
+                .abs();
+            axpy(1.0, &split.scratch.share, &mut split.scratch.total);
         }
         self.sum_slopes();
         for Rows { operator, range, .. } in &self.newton.groups {
-            operator.adjoint(&self.pulls[range.clone()], &mut split.share)?;
-            axpy(1.0, &split.share, &mut split.total);
+            operator.adjoint(&self.pulls[range.clone()], &mut split.scratch.share)?;
+            axpy(1.0, &split.scratch.share, &mut split.scratch.total);
             operator.apply(&self.x, &mut self.moves[range.clone()])?;
         }
         self.weights.fill(NO_WEIGHT);

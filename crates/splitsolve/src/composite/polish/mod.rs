@@ -3,22 +3,25 @@
 //! Entrywise pieces take `interior`, whose steps have the structure of ADMM's x-step. Other terms,
 //! and whatever `interior` cannot finish or must prove infeasible, become one `program`, which is
 //! quadratic or has cones.
-//! Either way the point is judged by the same test as ADMM's.
+//! Nearly dependent columns are first made `orthogonal`. Whichever way, the point is judged by the same test as ADMM's.
 
 mod feasibility;
 mod interior;
 mod newton;
+mod orthogonal;
 mod program;
 
 use splitsolve_core::{
     Driver, Finisher, Goal, Halt, Method, Patience, Progress, Run, Schedule, Splitting, Status,
 };
+use splitsolve_linalg::operators::Operator;
 
 use self::interior::Interior;
 use self::program::Outcome;
 use super::quadratic::Quadratic;
 use super::solver::Start;
 use super::split::Split;
+use super::steps::broken;
 
 /// The work of a Newton step for each row, apart from its factorisation, in indexed
 /// multiply-adds: of `interior`, and of a quadratic or a cone program with its added variables.
@@ -52,7 +55,7 @@ fn schedule(split: &Split) -> Option<Schedule> {
         return None;
     }
     let is_curved = terms.clone().any(|term| !term.function.properties().piecewise_quadratic);
-    let size = split.x.len() as f64;
+    let size = split.point.x.len() as f64;
     let operators = terms.filter_map(|term| term.operator.as_ref());
     let entries = operators.clone().map(|a| a.rows() as f64 * size).sum::<f64>();
     let factorization = match operators.clone().all(|a| a.entry_count().is_some()) {
@@ -83,9 +86,11 @@ pub(super) enum Polish {
     Idle,
     /// Interior-point steps, and how many are left.
     Interior(Box<Interior>, usize),
+    /// The sum in this basis, which is yet to be solved.
+    Orthogonal(Operator),
     /// A program that is yet to be solved, for this time.
     Program(usize),
-    /// Its solution, which is judged again under the first penalties. A slow run may have left the
+    /// The solution of either, which is judged again under the first penalties. A slow run may have left the
     /// present ones where they magnify every error.
     Solved(Vec<f64>, Vec<Vec<f64>>),
 }
@@ -103,9 +108,14 @@ impl Finisher<Split> for Polish {
         run: &mut Run<'_>,
     ) -> Result<Option<Method>, Halt> {
         split.review(driver.state(), run)?;
+        if attempt == 1 {
+            *self =
+                orthogonal::basis(split, driver.state(), run)?.map_or(Self::Idle, Self::Orthogonal);
+        } else if attempt > 1 {
+            *self = Self::Program(attempt - 1);
+        }
         if attempt > 0 {
-            *self = Self::Program(attempt);
-            return Ok((attempt <= PROGRAM_ATTEMPTS).then_some(Method::InteriorPoint));
+            return Ok((attempt <= 1 + PROGRAM_ATTEMPTS).then_some(Method::InteriorPoint));
         }
         split.quadratics.iter_mut().try_for_each(Quadratic::write_down)?;
         for operator in split.blocks.iter_mut().filter_map(|block| block.term.operator.as_mut()) {
@@ -139,6 +149,15 @@ impl Finisher<Split> for Polish {
                 let Some(point) = point else { return Ok(Progress::Unmeasured) };
                 point
             }
+            Self::Orthogonal(basis) => {
+                let Some(Outcome { x, multipliers, .. }) =
+                    orthogonal::solve(split, &basis, run, goal.tol)?
+                else {
+                    return Ok(Progress::Stalled);
+                };
+                *self = Self::Solved(x.clone(), multipliers.clone());
+                (x, multipliers)
+            }
             Self::Program(attempt) => {
                 let Some(Outcome { status, x, multipliers }) =
                     program::solve(split, run, goal.tol, attempt)?
@@ -171,7 +190,7 @@ impl Finisher<Split> for Polish {
         let indices: Vec<usize> = split.all_blocks().map(|block| block.index).collect();
         let mut by_term = vec![None; indices.iter().max().map_or(0, |last| last + 1)];
         indices.into_iter().zip(multipliers).for_each(|(index, y)| by_term[index] = Some(y));
-        split.start_from(Start { x, multipliers: by_term }, driver)?;
+        split.start_from(Start { x, multipliers: by_term }, driver).map_err(broken)?;
         split.measure(driver.state(), run).map(Progress::Measured)
     }
 }

@@ -40,7 +40,7 @@ pub(super) struct Newton {
 
 impl Newton {
     pub(super) fn new(split: &Split, groups: Vec<Rows>) -> Result<Self> {
-        let size = split.x.len();
+        let size = split.point.x.len();
         let mut hessian = Vec::new();
         for quadratic in &split.quadratics {
             if let Some(part) = quadratic.part() {

@@ -61,7 +61,7 @@ pub(super) fn solve(
         _ => (&solution.x, &solution.y),
     };
     let multipliers = block_rows.into_iter().map(|rows| y[rows].to_vec()).collect();
-    Ok(Some(Outcome { status: solution.status, x: x[..split.x.len()].to_vec(), multipliers }))
+    Ok(Some(Outcome { status: solution.status, x: x[..split.point.x.len()].to_vec(), multipliers }))
 }
 
 /// The settings of a solve within the polish of `run`. The user's tuning is for ADMM on the sum.
@@ -78,7 +78,7 @@ pub(super) fn inner_settings(run: &Run<'_>, tol: f64) -> Settings {
 
 /// The program, the constant of its objective, and the rows that hold each block's argument.
 fn lower(split: &mut Split) -> Result<(Program, f64, Vec<Range<usize>>)> {
-    let (size, mut program, mut constant) = (split.x.len(), Program::default(), 0.0);
+    let (size, mut program, mut constant) = (split.point.x.len(), Program::default(), 0.0);
     (0..size).for_each(|_| _ = program.variable(Program::FREE, 0.0, 0.0));
     for quadratic in &split.quadratics {
         let entries = match quadratic.part() {
@@ -91,8 +91,12 @@ fn lower(split: &mut Split) -> Result<(Program, f64, Vec<Range<usize>>)> {
         };
         let weight = quadratic.term.weight;
         program.hessian.extend(entries.into_iter().map(|(i, j, share)| (i, j, weight * share)));
-        constant += quadratic.evaluate(&vec![0.0; size], &mut split.rows, &mut split.share)?;
-        axpy(1.0, &split.share, &mut program.cost[..size]);
+        constant += quadratic.evaluate(
+            &vec![0.0; size],
+            &mut split.scratch.rows,
+            &mut split.scratch.share,
+        )?;
+        axpy(1.0, &split.scratch.share, &mut program.cost[..size]);
     }
     let rows = split.all_blocks().map(|block| block.term.lower(&mut program, 0..size)).collect();
     Ok((program, constant, rows))
