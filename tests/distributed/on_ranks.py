@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from mpi4py import MPI
 from numpy.testing import assert_allclose
@@ -26,7 +27,8 @@ def answers(_):
     result, here = ss.consensus(own(fs), g, comm=comm), ss.consensus(fs, g)
     assert violation(result.x) < 1e-5
     assert result.objective == pytest.approx(here.objective)
-    assert result.profile["rounds"] <= here.profile["rounds"] + 2
+    # Ranks also compare their arguments, and gather the notes and the result.
+    assert result.profile["rounds"] <= here.profile["rounds"] + 3
     assert len(result.profile["shards"]) == len(fs)
     assert len({tuple(x) for x in comm.allgather(result.x)}) == 1
     agents, x, _ = market()
@@ -68,6 +70,27 @@ def answers(_):
     regulariser = fn.Custom(broken if comm.rank == 1 else lambda v, step: v, convex=True)
     with pytest.raises(Exception, match="disk on fire"):
         ss.consensus([good], regulariser, comm=comm)
+
+
+def kinks(_):
+    """Least deviations beside a column of timestamps, on which a diagonal penalty crawls."""
+    rng = np.random.default_rng(0)
+    X = np.c_[np.ones(60), rng.standard_normal((60, 5))]
+    y = X @ rng.standard_normal(6) + rng.standard_normal(60)
+    least = ss.minimize(fn.L1().of(X, y), tol=1e-9).objective
+    X[:, 1] = 1.7e9 + 1e5 * X[:, 1]
+    rows = slice(comm.rank, None, comm.size)
+    by_rows = ss.consensus([fn.L1().of(X[rows], y[rows])], comm=comm)
+    own = np.split(X, [1, 3], axis=1)[comm.rank]
+    by_columns = ss.sharing([0 * fn.L1()], fn.L1().shift(y), maps=[own], comm=comm)
+    for result in (by_rows, by_columns):
+        assert (result.status, result.finished_by) == ("solved", "newton")
+        assert abs(X @ result.x - y).sum() == pytest.approx(least, rel=1e-5)
+        assert result.profile["rounds"] < 1500
+
+    box = fn.Box([comm.rank, 0], [comm.rank + 1.5, 1])
+    assert ss.consensus([box], comm=comm).status == "primal_infeasible"
+    assert ss.exchange([fn.Linear([float(comm.rank)])], comm=comm).status == "dual_infeasible"
 
 
 def killed(folder):

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from unlike_shards import market, problem, split, table
 
 import splitsolve as ss
+from peer import optimum
 from splitsolve import functions as fn
 
 
@@ -278,7 +279,7 @@ ROWS, TARGETS = RNG.standard_normal((90, 12)), RNG.standard_normal(90)
 
 def least_deviation():
     x = cp.Variable(12)
-    return cp.Problem(cp.Minimize(cp.norm1(ROWS @ x - TARGETS))).solve("CLARABEL")
+    return optimum(cp.Problem(cp.Minimize(cp.norm1(ROWS @ x - TARGETS))))
 
 
 @pytest.mark.parametrize("unit", [1e-30, 1e-12, 1, 1e12])
@@ -290,6 +291,12 @@ def test_blocks_with_kinks_in_any_units(unit, polish):
     assert result.objective / unit == pytest.approx(least_deviation(), rel=1e-5)
     assert not polish or result.profile["rounds"] < 30
     assert abs(result.y.reshape(3, -1).sum(axis=0)).max() < 1e-3
+
+
+def test_the_result_names_the_method_that_finished():
+    fs = [fn.L1().of(ROWS[k::3], TARGETS[k::3]) for k in range(3)]
+    assert ss.consensus(fs).finished_by == "interior_point"
+    assert ss.consensus(fs, polish=False).finished_by == "admm"
 
 
 def test_a_block_with_a_pole_at_zero():

@@ -245,3 +245,10 @@ def test_scattered_data_that_is_lost_is_an_error(client):
         ss.consensus(
             client.scatter(fs, hash=False), lam * fn.L1(), client=client, callback=callback
         )
+
+
+def test_a_frozen_worker_does_not_hold_a_consensus_past_its_time_limit(client, freezing):
+    fs, lam, _ = problem("logistic")
+    with pytest.warns(ss.ConvergenceWarning, match="time_limit"):
+        result = ss.consensus(fs, lam * fn.L1(), client=client, **freezing)
+    assert result.objective < sum(f(0 * result.x) for f in fs)

@@ -77,8 +77,9 @@ def assert_same_model(spread, here):
     assert spread["intercept"] == pytest.approx(here["intercept"], abs=1e-3)
 
 
-def test_every_rank_gets_the_answer_or_the_error(tmp_path):
-    passed, errors = scene("answers", 3, tmp_path)
+@pytest.mark.parametrize("name", ["answers", "kinks"])
+def test_every_rank_gets_the_answer_or_the_error(name, tmp_path):
+    passed, errors = scene(name, 3, tmp_path)
     assert passed == 3, errors
 
 
@@ -132,7 +133,8 @@ def test_a_killed_command_resumes_and_refuses_another_model(command, tmp_path):
     fresh = fit(0, command, *arguments[:-1], tmp_path / "other")
     assert resumed["alpha"] == pytest.approx(fresh["alpha"])
     assert_same_model(resumed, fresh)
-    assert resumed["profile"]["rounds"] < 0.9 * fresh["profile"]["rounds"]
+    # A saved fold spares a round or more for each of its 100 alphas.
+    assert resumed["profile"]["rounds"] < fresh["profile"]["rounds"] - 100
     _, errors, code = run(0, *command, "fit", *arguments, "--alpha", 0.5)
     assert code == 1
     assert "another model" in errors

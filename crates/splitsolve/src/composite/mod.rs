@@ -38,7 +38,6 @@ mod regression;
 mod restate;
 pub(crate) mod scaling;
 mod sequence;
-pub(crate) mod size;
 pub(crate) mod solver;
 mod split;
 mod stepper;

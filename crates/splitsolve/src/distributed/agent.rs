@@ -4,12 +4,17 @@ use serde::{Deserialize, Serialize};
 use splitsolve_core::{Run, Status};
 
 use super::checkpoint::Fingerprint;
+use super::dense::{image, pack, triangle};
+use super::envelope::Envelopes;
 use super::prox::Prox;
+use super::share::{Pairs, Rays, Share, Source, Test, recession};
 use super::smooth::Smooth;
 use super::{Answer, Block, Effect, Numbers};
+use crate::composite::optimality::certificate::Separation;
+use crate::composite::optimality::{Columns, row_squares};
 use crate::evidence::Spread;
 use crate::functions::Objective;
-use crate::operators::Operator;
+use crate::operators::{Operator, Structure};
 use crate::{Error, Matrix, Result, validate};
 
 /// The verdicts that a single function can force on the whole problem.
@@ -33,6 +38,12 @@ struct Placed {
     /// The entries of the shared vector that it touches, and how many there are in all.
     entries: Vec<usize>,
     size: usize,
+    /// Its entries of the whole variable, and the length of that. In a consensus they are the same.
+    variables: Vec<usize>,
+    unknowns: usize,
+    shares: bool,
+    rays: Rays,
+    envelopes: Option<Envelopes>,
     curvature: Vec<f64>,
     /// The function with its derivatives, if it has them.
     smooth: Option<Smooth>,
@@ -51,8 +62,14 @@ pub(super) struct Placement<'a> {
 pub enum Step {
     /// Leave a [`Note`].
     Describe,
-    /// Take the shape of the shared vector, and answer with the curvature of each entry.
-    Place(Vec<usize>),
+    /// Take its place, and answer with the curvature of each entry, and with how far its sets
+    /// reach along each. Its entries of the whole variable are given.
+    Place {
+        /// The shape of the shared vector.
+        shape: Vec<usize>,
+        /// The length of the whole variable, and whether the problem is one of sharing.
+        whole: (usize, bool),
+    },
     /// Answer with the fingerprint that keys the agent's state in a checkpoint.
     Identify,
     /// Take the prox to this tolerance, at the target given. Add the value, and a count
@@ -74,6 +91,35 @@ pub enum Step {
     Curve(Numbers),
     /// Answer with the value at the point given, and with the gradient or the point's image.
     Value,
+    /// Take part in a round of the optimality test, given the point and its lengths. In sharing,
+    /// here and in the next step, the columns of `g` follow.
+    Test(Test),
+    /// Add the support of the domain along the growth of the multipliers, and answer with the
+    /// columns of that ray.
+    Separate {
+        /// The share of the multipliers that counts as zero, their size and that of the point.
+        cut: (f64, (f64, f64)),
+        /// Whether to take a new ray.
+        is_fresh: bool,
+    },
+    /// Add the slope far along the direction given, and answer with the direction's image.
+    Recede,
+    /// Answer with the columns of the map.
+    Map,
+    /// Start the method of multipliers, given the curvature of each variable.
+    Envelop {
+        /// Whether each term that is not entrywise has one penalty.
+        is_even: bool,
+    },
+    /// Move the envelopes to the point given, and add their quadratic model.
+    Advance {
+        /// How far that is along the last direction.
+        length: f64,
+        /// Whether the point is a minimum, if the multipliers are to be updated.
+        update: Option<bool>,
+    },
+    /// Add the envelopes' slope along the direction given, at each of these lengths.
+    Search(Numbers),
 }
 
 /// What an agent says of itself.
@@ -87,6 +133,7 @@ pub struct Note {
     pub(super) width: Option<usize>,
     pub(super) convex: bool,
     pub(super) quadratic: bool,
+    pub(super) entry_steps: bool,
     /// About how many entries its matrices hold.
     pub(super) stored: usize,
 }
@@ -141,11 +188,17 @@ impl Agent {
             width: self.map.as_ref().map(Matrix::cols),
             convex: self.f.is_convex(),
             quadratic: forms.iter().all(Option::is_some),
+            entry_steps: takes_entry_steps(&self.f),
             stored: stored.sum(),
         })
     }
 
-    fn place(&mut self, shared: &[usize]) -> Result<Answer<Note>> {
+    fn place(
+        &mut self,
+        shared: &[usize],
+        (unknowns, shares): (usize, bool),
+        variables: &[f64],
+    ) -> Result<Answer<Note>> {
         let size = shared.iter().product();
         let entries = self.variables.clone().unwrap_or_else(|| (0..size).collect());
         let shape = match (&self.variables, &self.map) {
@@ -157,9 +210,9 @@ impl Agent {
             }
         };
         let f = self.f.on(&shape)?;
-        let (smooth, curvature) = match self.map {
+        let (smooth, [curvature, of_sets]) = match self.map {
             None => (Smooth::new(&f, &shape), super::scaling::curvature(&f, &shape)?),
-            Some(_) => (None, vec![0.0; size]),
+            Some(_) => (None, [vec![0.0; size], vec![0.0; size]]),
         };
         let rough = vec![f64::from(smooth.is_none())];
         let map = self.map.clone().map(Operator::from);
@@ -171,10 +224,15 @@ impl Agent {
             prox,
             entries,
             size,
+            variables: variables.iter().map(|&j| j as usize).collect(),
+            unknowns,
+            shares,
+            rays: Rays::default(),
+            envelopes: None,
             curvature: curvature.clone(),
             smooth,
         });
-        Ok(Answer::new(rough, curvature))
+        Ok(Answer::new(rough, [curvature, of_sets].concat()))
     }
 }
 
@@ -184,7 +242,8 @@ impl Block for Agent {
 
     fn effect(step: &Step) -> Effect {
         match step {
-            Step::Place(_) | Step::PenalizedProx(_) | Step::Refit { .. } => Effect::Replacing,
+            Step::Place { .. } | Step::PenalizedProx(_) | Step::Refit { .. } => Effect::Replacing,
+            Step::Envelop { .. } | Step::Advance { .. } | Step::Search(_) => Effect::Replacing,
             _ => Effect::Passing,
         }
     }
@@ -196,10 +255,16 @@ impl Block for Agent {
                 let mut print = Fingerprint::default();
                 print.text(&format!("{:?}", self.variables));
                 self.map.iter().for_each(|map| _ = print.matrix(map));
-                let print = print.function(&self.f, &placed.shape)?;
-                Ok(Answer::new(Vec::new(), print.to_numbers().to_vec()))
+                let print = print.objective(&self.f, &placed.shape)?;
+                Ok(Answer::new(Vec::new(), vec![f64::from_bits(print)]))
             }
-            (Step::Place(shape), _) => self.place(shape),
+            (Step::Place { shape, whole }, _) => self.place(shape, *whole, given),
+            (Step::Test(test), Some(placed)) => placed.test(*test, given, run),
+            (Step::Separate { .. } | Step::Recede, Some(placed)) => placed.probe(step, given),
+            (Step::Envelop { is_even }, Some(placed)) => {
+                placed.envelopes = Some(Envelopes::new(&placed.f, &placed.shape, given, *is_even)?);
+                Ok(Answer::new(Vec::new(), Vec::new()))
+            }
             (_, Some(placed)) => placed.answer(step, given, run),
             (_, None) => Err(Error::invalid("it was asked for a step before it was placed")),
         }
@@ -208,7 +273,8 @@ impl Block for Agent {
 
 impl Placed {
     fn answer(&mut self, step: &Step, given: &[f64], run: &mut Run<'_>) -> Result<Answer<Note>> {
-        let Self { shape, map, prox, entries, size, curvature, smooth, .. } = self;
+        let Self { shape, map, prox, entries, size, curvature, smooth, envelopes, .. } = self;
+        let mapped = |x: &[f64]| map.as_ref().map_or(Ok(Vec::new()), |map| image(Some(map), x));
         let own = |shared: &[f64]| -> Vec<f64> { entries.iter().map(|&j| shared[j]).collect() };
         match (step, smooth) {
             (Step::Prox(tol) | Step::PenalizedProx(tol), _) => {
@@ -220,8 +286,7 @@ impl Placed {
                 let refuted = prox.apply(target, &mut x, *tol, run)?;
                 let [empty, unbounded] =
                     REFUTATIONS.map(|status| f64::from(refuted == Some(status)));
-                let (value, own) =
-                    (prox.value(&x)?, [image(map, &x)?, x, vec![unbounded]].concat());
+                let (value, own) = (prox.value(&x)?, [mapped(&x)?, x, vec![unbounded]].concat());
                 let scaled: Vec<f64> = curvature.iter().zip(penalty).map(|(c, p)| c / p).collect();
                 let condition = Spread::of(&scaled).map(|spread| spread.ratio());
                 Ok(Answer { condition, ..Answer::new(vec![value, empty, unbounded], own) })
@@ -231,10 +296,7 @@ impl Placed {
                 let mut sums = vec![0.0; *size + triangle(*size)];
                 let (gradient, penalty) = sums.split_at_mut(*size);
                 spread(&fit.gradient, entries, gradient);
-                for (column, &j) in fit.penalty.chunks(entries.len()).zip(&*entries) {
-                    let above = entries.iter().zip(column).filter(|(i, _)| **i <= j);
-                    above.for_each(|(i, entry)| penalty[triangle(j) + i] = *entry);
-                }
+                pack(&fit.penalty, entries, penalty);
                 Ok(Answer { condition: fit.condition, ..Answer::new(sums, fit.dual) })
             }
             (Step::Curve(z), Some(smooth)) => {
@@ -248,25 +310,107 @@ impl Placed {
             (Step::Value, smooth) => {
                 let (value, own) = match smooth {
                     Some(smooth) => smooth.evaluate(given)?,
-                    None => (prox.value(given)?, image(map, given)?),
+                    None => (prox.value(given)?, mapped(given)?),
                 };
                 Ok(Answer::new(vec![value], own))
+            }
+            (Step::Map, _) => {
+                let mut columns = vec![0.0; *size * self.variables.len()];
+                let mut unit = vec![0.0; self.variables.len()];
+                for (j, column) in columns.chunks_mut(*size).enumerate() {
+                    unit[j] = 1.0;
+                    spread(&image(map.as_ref(), &unit)?, entries, column);
+                    unit[j] = 0.0;
+                }
+                Ok(Answer::new(Vec::new(), columns))
+            }
+            (Step::Advance { length, update }, _) if let Some(envelopes) = envelopes => {
+                let model = envelopes.advance(given, *length, *update, run)?;
+                let mut sums = vec![0.0; self.unknowns + triangle(self.unknowns)];
+                let (gradient, hessian) = sums.split_at_mut(self.unknowns);
+                spread(&model.gradient, &self.variables, gradient);
+                pack(&model.hessian, &self.variables, hessian);
+                Ok(Answer::new([&model.squares[..], &sums].concat(), Vec::new()))
+            }
+            (Step::Search(lengths), _) if let Some(envelopes) = envelopes => {
+                Ok(Answer::new(envelopes.slopes(given, lengths)?, Vec::new()))
             }
             _ => Err(Error::invalid("it was asked for derivatives that it does not have")),
         }
     }
+
+    fn pairs(&mut self, source: Source, x: &[f64]) -> Result<Pairs> {
+        match (source, &mut self.smooth, &mut self.envelopes) {
+            (Source::Gradient, Some(smooth), _) => smooth.pairs(&self.f, x),
+            (Source::Envelope(length), _, Some(envelopes)) => envelopes.pairs(length),
+            _ => self.prox.pairs(),
+        }
+    }
+
+    /// Adds the columns of `g` that a sharing problem gives, pulled back through the map.
+    fn add_prices(&self, prices: &[f64], columns: &mut Columns) -> Result<()> {
+        match self.shares {
+            true => columns.add(self.map.as_ref(), prices.split_at(self.entries.len()), 1.0),
+            false => Ok(()),
+        }
+    }
+
+    /// For each entry of the shared vector, the sum of the squares of its terms at `x`.
+    fn squares(&self, x: &[f64]) -> Result<Vec<f64>> {
+        let squares = row_squares(self.map.as_ref(), x)?;
+        Ok((0..self.entries.len()).map(|row| squares.at(row)).collect())
+    }
+
+    fn test(&mut self, test: Test, given: &[f64], run: &mut Run<'_>) -> Result<Answer<Note>> {
+        let (x, rest) = given.split_at(self.variables.len());
+        let (lengths, prices) = rest.split_at(x.len());
+        let pairs = self.pairs(test.source, x)?;
+        let mut share = Share::new(&self.f, &self.shape, x, pairs, test)?;
+        let mut sums = share.scalars(x, lengths)?.to_vec();
+        if test.corrects {
+            let scalars = sums.len();
+            sums.resize(scalars + triangle(self.unknowns), 0.0);
+            pack(&share.correction_matrix(None, run)?, &self.variables, &mut sums[scalars..]);
+        }
+        self.add_prices(prices, &mut share.columns)?;
+        let mut own = vec![share.columns.residual, share.columns.squares, share.curvature];
+        if self.shares {
+            own.extend([self.squares(x)?, self.squares(lengths)?, image(self.map.as_ref(), x)?]);
+        }
+        Ok(Answer::new(sums, own.concat()))
+    }
+
+    fn probe(&mut self, step: &Step, given: &[f64]) -> Result<Answer<Note>> {
+        let (pairs, f) = (self.prox.pairs()?, (&self.f, &self.shape[..]));
+        if let Step::Separate { cut, is_fresh } = *step {
+            if is_fresh {
+                self.rays.note(&pairs);
+            }
+            let Separation { support, terms, mut columns, .. } =
+                self.rays.separation(f, pairs, cut)?;
+            self.add_prices(given, &mut columns)?;
+            return Ok(Answer::new(
+                vec![support, terms],
+                [columns.residual, columns.squares].concat(),
+            ));
+        }
+        let own = [image(self.map.as_ref(), given)?, self.squares(given)?].concat();
+        Ok(Answer::new(recession(f, pairs, given)?.into(), own))
+    }
 }
 
-/// The entries on and above the diagonal in this many columns. A matrix travels as those.
-pub(super) fn triangle(columns: usize) -> usize {
-    columns * (columns + 1) / 2
-}
-
-/// The map times `x`, or nothing if there is no map.
-fn image(map: &Option<Operator>, x: &[f64]) -> Result<Vec<f64>> {
-    let mut image = vec![0.0; map.as_ref().map_or(0, Operator::rows)];
-    map.iter().try_for_each(|map| map.apply(x, &mut image))?;
-    Ok(image)
+/// Whether `f` bears a penalty for each entry. A transform needs one for all, and a decomposition
+/// would be repeated in an inner solve.
+pub(super) fn takes_entry_steps(f: &Objective) -> bool {
+    f.terms().iter().all(|term| {
+        let (known, structure) =
+            (term.function.properties(), term.operator.as_ref().map(Operator::structure));
+        (known.entry_steps || !known.costly)
+            && !matches!(
+                structure,
+                Some(Structure::Gradient { .. } | Structure::Convolution { .. })
+            )
+    })
 }
 
 fn spread(own: &[f64], entries: &[usize], shared: &mut [f64]) {

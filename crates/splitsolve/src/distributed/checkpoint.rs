@@ -31,43 +31,6 @@ const RESOLUTION: f64 = (1 << 26) as f64;
 #[derive(Clone, Default)]
 pub(crate) struct Fingerprint(Xxh3Default);
 
-/// The fingerprint of a function, for callers that have yet to use [`Fingerprint::objective`].
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[allow(dead_code)]
-pub(super) struct Prints {
-    pub by_version: [u64; 2],
-    pub is_fragile: bool,
-}
-
-#[allow(dead_code)]
-impl Prints {
-    pub fn to_numbers(self) -> [f64; 1] {
-        [f64::from_bits(self.by_version[1])]
-    }
-
-    pub fn from_numbers(numbers: &[f64]) -> Self {
-        Self { by_version: [numbers[0].to_bits(); 2], is_fragile: false }
-    }
-}
-
-#[allow(dead_code)]
-impl Fingerprint {
-    pub(super) fn function(&self, f: &Objective, shape: &[usize]) -> Result<Prints> {
-        Ok(Prints { by_version: [self.objective(f, shape)?; 2], is_fragile: false })
-    }
-}
-
-#[allow(dead_code)]
-impl Checkpoint {
-    pub fn load_any_version(
-        &self,
-        _: Identity,
-        _: impl Fn(&Saved) -> bool,
-    ) -> Result<Option<Saved>> {
-        self.load()
-    }
-}
-
 impl Fingerprint {
     pub fn text(&mut self, text: &str) -> &mut Self {
         self.0.update(text.as_bytes());

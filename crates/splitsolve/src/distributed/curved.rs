@@ -9,10 +9,13 @@ use splitsolve_core::{
 };
 use splitsolve_linalg::vector::{axpy, dot};
 
-use super::agent::{Step, triangle};
+use super::agent::Step;
+use super::dense::{triangle, unpack};
 use super::metric::{CANCELLING_SHARE, MetricProx, stationarity};
 use super::session::{Point, Session};
+use super::share::Source;
 use super::team::{inner_limits, raise_together};
+use super::verdict::{self, Candidate, Screen};
 
 /// The penalties are fitted again when an iteration leaves more than this share of the error.
 const SLOW: f64 = 0.3;
@@ -34,6 +37,9 @@ const INNER_SHARE: f64 = 1e-3;
 /// It never needs more than this share of the tolerance.
 const LAST_SHARE: f64 = 0.03;
 
+/// Rounding leaves no less than this.
+const FINEST: f64 = 1e-13;
+
 /// Where the point and the gradient both vanish, this share of the first gradient is the scale.
 const START_SHARE: f64 = 1e-6;
 
@@ -43,7 +49,9 @@ const OBJECTIVE_NOISE: f64 = 1e-13;
 struct Curved<'s, 'a> {
     session: &'s mut Session<'a>,
     g: MetricProx,
-    floor: &'s [f64],
+    screen: Screen,
+    /// The point last measured with its multipliers, if it passed.
+    passed: Option<Point>,
     first_gradient: Vec<f64>,
     /// The point that the last round measured, and its measures.
     z: Vec<f64>,
@@ -51,19 +59,23 @@ struct Curved<'s, 'a> {
     inner_tol: f64,
 }
 
-/// Runs ADMM from `start`, or from zero. `floor` is a block's mean curvature along each variable.
-/// `None` says that the penalties never came to fit.
+/// Runs ADMM from `start`, or from zero. `None` says that the penalties never came to fit.
 pub(super) fn solve(
     session: &mut Session<'_>,
     start: Option<&Point>,
-    floor: &[f64],
     run: &mut Run<'_>,
 ) -> Result<Option<Status>, Halt> {
+    let start = match start {
+        Some(start) if is_worth_taking(session, &start.z, run)? => Some(start),
+        _ => None,
+    };
     let z = start.map_or_else(|| vec![0.0; session.layout.size()], |start| start.z.clone());
     let mut driver = Driver::new(session.layout.rows() + z.len(), Penalty::Uniform(1.0));
     let g = MetricProx::new(&session.g, &session.layout.shape)?;
     let (measures, first_gradient) = (Measures::UNKNOWN, Vec::new());
-    let mut steps = Curved { session, g, floor, first_gradient, z, measures, inner_tol: 0.0 };
+    let (screen, passed) = (Screen::new(true), None);
+    let mut steps =
+        Curved { session, g, screen, passed, first_gradient, z, measures, inner_tol: 0.0 };
     let mut damping = if start.is_some() { WARM_DAMPING } else { FIRST_DAMPING };
     let mut lowest = f64::INFINITY;
     let (mut centre, mut centre_error) = (steps.z.clone(), 1.0);
@@ -95,17 +107,40 @@ pub(super) fn solve(
     Ok(None)
 }
 
+/// Whether `start` is lower than the point that `g` makes of zero. From higher up an exponential
+/// may overflow, and each Newton step gains only a constant factor.
+fn is_worth_taking(
+    session: &mut Session<'_>,
+    start: &[f64],
+    run: &mut Run<'_>,
+) -> Result<bool, Halt> {
+    let Session { team, layout, prox_of_g, curvatures, .. } = session;
+    let (zeros, mut cold) = (vec![0.0; start.len()], vec![0.0; start.len()]);
+    prox_of_g.set_steps(curvatures.iter().map(|own| own.recip()));
+    let outcome = super::serially(|| prox_of_g.apply(&zeros, &mut cold, run.settings.tol, run));
+    raise_together(run, outcome)?;
+    let mut value = |z: &[f64]| -> Result<f64, Halt> {
+        let of_g = raise_together(run, prox_of_g.value(z))?;
+        let of_blocks = team.total(&Step::Value, &layout.deal_variables(z), 1, run)?.sums[0];
+        Ok(of_blocks + if of_g.is_nan() { 0.0 } else { of_g })
+    };
+    let warm = value(start)?;
+    Ok(warm.is_finite() && !(warm > value(&cold)?))
+}
+
 impl Curved<'_, '_> {
     fn aim_at(&mut self, error: f64, run: &Run<'_>) {
         // Quadratic blocks are their own model, so only the z-step stands between them and the end.
         let exact = self.session.layout.notes.iter().all(|note| note.quadratic);
         let rough = if exact { 0.0 } else { INNER_SHARE * error.min(1.0) };
-        self.inner_tol = rough.max(LAST_SHARE * run.settings.tol);
+        self.inner_tol = rough.max(LAST_SHARE * self.screen.goal(run)).max(FINEST);
     }
 
     /// Makes `z` the point to return, and to resume from.
     fn keep(&mut self, z: &[f64], run: &mut Run<'_>) -> crate::Result<()> {
-        let point = Point::agreed(&self.session.layout, z.to_vec(), self.session.natural_level());
+        let mut point =
+            Point::agreed(&self.session.layout, z.to_vec(), self.session.natural_level());
+        point.y = self.passed.take().map_or(point.y, |passed| passed.y);
         if self.session.checkpoint_is_due() {
             self.session.save(&point, run)?;
         }
@@ -122,15 +157,18 @@ impl Curved<'_, '_> {
         driver: &mut Driver,
         run: &mut Run<'_>,
     ) -> Result<(), Halt> {
-        let (Session { team, layout, .. }, size) = (&mut *self.session, centre.len());
-        let step = Step::Refit { z: centre.into(), damping, floor: self.floor.into() };
+        let (Session { team, layout, curvatures, .. }, size) = (&mut *self.session, centre.len());
+        let step = Step::Refit { z: centre.into(), damping, floor: curvatures[..].into() };
         let round = team.total(&step, &[], size + triangle(size), run)?;
         if run.reduce().size() == 1 {
             run.check_limits()?;
         }
         let (gradient, packed) = round.sums.split_at(size);
-        let entry = |i: usize, j: usize| packed[triangle(i.max(j)) + i.min(j)];
-        self.g.set_metric((0..size * size).map(|at| entry(at / size, at % size)).collect());
+        self.g.set_metric(unpack(packed, size));
+        for (j, (mean, count)) in curvatures.iter_mut().zip(&layout.counts).enumerate() {
+            let total = packed[triangle(j) + j] / count;
+            *mean = super::smooth::without_floor(total, *mean).unwrap_or(*mean);
+        }
         if self.first_gradient.is_empty() {
             self.first_gradient = gradient.to_vec();
         }
@@ -188,10 +226,22 @@ impl Splitting for Curved<'_, '_> {
         let start = self.first_gradient.iter().zip(diagonal).map(|(g, d)| g * g / d).sum::<f64>();
         let scale = dot(z, product).max(dual).max(START_SHARE.powi(2) * start);
         let primal = Residual::new(distance.abs().sqrt(), scale.sqrt());
-        self.measures =
+        let residuals =
             Measures { entrywise, ..Measures::new(value + of_g, primal, dual_residual) };
         self.z.copy_from_slice(z);
-        self.aim_at(self.measures.error(), run);
+        self.measures = match self.screen.estimate(&residuals, run) {
+            Some(estimate) => estimate,
+            None => {
+                self.session.magnitude = value.abs() + of_g.abs();
+                let (x, z, pairs) = (z.to_vec(), z.to_vec(), raise_together(run, self.g.pairs())?);
+                let (source, primal, metric) = (Source::Gradient, primal, Some(self.g.metric()));
+                let candidate = Candidate { x, z, pairs, source, primal, metric };
+                let (found, point) = verdict::test(self.session, &candidate, run)?;
+                self.passed = found.passes(run.settings.tol).then_some(point);
+                self.screen.note(&residuals, found, run)
+            }
+        };
+        self.aim_at(residuals.error(), run);
         Ok(())
     }
 

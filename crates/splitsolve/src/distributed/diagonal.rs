@@ -3,19 +3,26 @@
 //! The constraint is `x_i = z_i` for each block. Consensus makes every `z_i` the same point, and
 //! sharing charges `g` for their sum. The x-step is one round of the blocks' proxes.
 
-use splitsolve_core::penalty::balancing_factor;
 use splitsolve_core::{
-    Driver, Goal, Halt, Measures, Penalty, Run, Splitting, State, Status, Tuning, Veto,
+    Driver, Goal, Halt, Measures, Penalty, Residual, Run, Splitting, State, Status, Tuning, Veto,
+    solve_staged,
 };
+use splitsolve_linalg::vector::axpy;
 
 use super::agent::{REFUTATIONS, Step};
+use super::polish::Polish;
 use super::session::{Point, Session};
+use super::share::{Rays, Source};
 use super::team::raise_together;
-use super::verdict::{Levels, Totals};
-use super::{Coupling, Numbers, polish};
+use super::travel::{Travel, level_factor};
+use super::verdict::{self, Candidate, Screen};
+use super::{Coupling, Numbers, proof};
 
 /// A prox is solved this much more exactly than ADMM's own error, as acceleration needs.
 const INNER_SHARE: f64 = 0.01;
+
+/// It is never asked for more than this, which rounding allows.
+const FINEST: f64 = 1e-12;
 
 /// The error that the first prox assumes.
 const FIRST_ERROR: f64 = 1e-2;
@@ -25,37 +32,74 @@ const FIRST_ERROR: f64 = 1e-2;
 const STALLED: f64 = 0.9;
 const MINOR: f64 = 0.1;
 
-/// Past steps that the acceleration keeps. Rounds cost more than the vectors do.
+/// Past steps that the acceleration keeps. Rounds cost more than the vectors do, and up to the
+/// next constant's rows it keeps twice as many.
 const MEMORY: usize = 12;
+const FEW_ROWS: f64 = 1e3;
+
+/// Iterations between two adaptations of the level, and of the entries' own penalties. The stretches
+/// grow by one part in the last constant, so that ADMM ever longer has the fixed penalty of its proof.
+const LEVEL_STRETCH: usize = 10;
+const ENTRY_STRETCH: usize = 50;
+const STRETCH_GROWTH: usize = 50;
+
+/// The entries keep their penalties unless a stretch leaves more than this share of the error.
+const SLOW: f64 = 0.1;
 
 /// The penalty stays within this factor of the data's curvature, far from overflow.
 const LEVEL_RANGE: f64 = 1e18;
 
+/// Where the point or the multiplier tends to zero, this share of the other is its scale.
+const FLOOR_SHARE: f64 = 1e-4;
+
+/// Certificates are sought from this iteration on, when the error has failed to halve and one
+/// residual is this many times the other.
+const FIRST_PROBE: usize = 20;
+const LOPSIDED: f64 = 100.0;
+
+/// Follows a run for the signs of a ray.
+#[derive(Default)]
+struct Watch {
+    next_probe: usize,
+    /// The error and the whole variable at the last probe.
+    error: f64,
+    x: Vec<f64>,
+    rays: Rays,
+    proof: Option<Point>,
+}
+
 /// The steps, and the point that they last reached.
-struct Diagonal<'s, 'a> {
-    session: &'s mut Session<'a>,
-    /// The penalty is `level` times `base`, whose typical entry is 1.
+pub(super) struct Diagonal<'s, 'a> {
+    pub session: &'s mut Session<'a>,
+    /// The penalty of a row is `level` times its `base`, which is typically 1, and its entry's multiple.
     base: &'s [f64],
+    multiples: Vec<f64>,
     level: f64,
     rho: Vec<f64>,
+    penalty_has_moved: bool,
     penalty_is_sent: bool,
+    /// For the level and for the entries, the current stretch and the iteration that ends it.
+    stretches: [(Travel, usize); 2],
     /// For each entry of the shared vector, the step of `g`'s prox.
     steps: Vec<f64>,
     sums: Vec<f64>,
-    z: Vec<f64>,
+    pub z: Vec<f64>,
     /// The blocks' own variables, and the sum of their values.
     x: Vec<Numbers>,
     value: f64,
     /// How many of them, and of `g`, have no prox, for each of the [`REFUTATIONS`].
     refuted: [f64; 2],
     inner_tol: f64,
-    totals: Totals,
-    first_worth: Option<f64>,
-    /// See [`Totals::unbalanced`].
-    trusted: Option<(f64, f64)>,
+    /// The norms of the multiplier and the point under the penalty, and ADMM's own residuals.
+    sizes: (f64, f64),
+    residuals: Measures,
+    pub screen: Screen,
+    watch: Watch,
+    /// The least error of the residuals in the entries' stretch, and in the one before.
+    least_error: f64,
+    stretch_error: f64,
     /// The primal error when the penalty was last looked at.
     last_primal: f64,
-    suspected: Option<Status>,
 }
 
 /// Runs ADMM from `start`, with the penalty at `level` times `base`.
@@ -68,14 +112,22 @@ pub(super) fn solve(
 ) -> crate::Result<Status> {
     let (size, rho) = (session.layout.size(), base.iter().map(|base| level * base).collect());
     let mut driver = Driver::new(base.len(), Penalty::PerRow(rho));
-    start.inspect(|start| restart(&mut driver, start));
-    let mut handover = polish::handover(session, run);
+    if let Some(start) = start {
+        driver.restart(|b, y| {
+            b.copy_from_slice(&start.b);
+            y.copy_from_slice(&start.y);
+        });
+    }
+    let screen = Screen::new(session.is_convex);
     let mut steps = Diagonal {
         session,
         base,
+        multiples: vec![1.0; size],
         level,
         rho: Vec::new(),
+        penalty_has_moved: false,
         penalty_is_sent: false,
+        stretches: Default::default(),
         steps: vec![0.0; size],
         sums: vec![0.0; 2 * size],
         z: vec![0.0; size],
@@ -83,49 +135,17 @@ pub(super) fn solve(
         value: 0.0,
         refuted: [0.0; 2],
         inner_tol: INNER_SHARE * FIRST_ERROR,
-        totals: Totals::default(),
-        first_worth: None,
-        trusted: None,
+        sizes: (0.0, 0.0),
+        residuals: Measures::UNKNOWN,
+        screen,
+        watch: Watch { next_probe: FIRST_PROBE, ..Watch::default() },
+        least_error: f64::INFINITY,
+        stretch_error: f64::INFINITY,
         last_primal: f64::INFINITY,
-        suspected: None,
     };
-    loop {
-        if let Some(status) = driver.advance(&mut steps, run, Goal::of(run))? {
-            // A proof is read off the last point, and the textbook returns it too.
-            let last = status.is_infeasible() || (run.settings.textbook && run.iterations > 0);
-            if last {
-                steps.keep_best(driver.state());
-            }
-            steps.session.measures = if last { *driver.latest() } else { *driver.best() };
-            return Ok(status);
-        }
-        if steps.session.checkpoint_is_due() {
-            let point = steps.point(driver.state());
-            steps.session.save(&point, run)?;
-        }
-        let (rounds, error) =
-            (steps.session.earlier + run.iterations as f64, driver.best().error());
-        if handover.take_if(|handover| handover.is_due(rounds, error, run.settings.tol)).is_some() {
-            match run.timed(|p| &mut p.polish, |run| polish::solve(steps.session, level, run))? {
-                Some((Status::Solved, point)) => {
-                    restart(&mut driver, &point);
-                    steps.inner_tol = INNER_SHARE * run.settings.tol;
-                }
-                Some((proof, point)) => {
-                    steps.session.best = Some(point);
-                    return Ok(proof);
-                }
-                None => {}
-            }
-        }
-    }
-}
-
-fn restart(driver: &mut Driver, start: &Point) {
-    driver.restart(|b, y| {
-        b.copy_from_slice(&start.b);
-        y.copy_from_slice(&start.y);
-    });
+    let status = solve_staged(&mut driver, &mut steps, &mut Polish::default(), run, Goal::of(run))?;
+    steps.session.best = steps.watch.proof.or(steps.session.best.take());
+    Ok(status)
 }
 
 impl Diagonal<'_, '_> {
@@ -135,15 +155,113 @@ impl Diagonal<'_, '_> {
         Point { z, x, b, y, price: self.sums[..self.z.len()].to_vec(), level: self.level }
     }
 
-    fn levels(&self) -> Levels {
-        Levels { penalty: self.level, curvature: self.session.curvature }
+    /// Takes ADMM's own residuals, which say when to test, and returns the level's travel if its
+    /// stretch has ended. One exchange carries both.
+    fn measure_residuals(&mut self, state: &State, run: &mut Run<'_>) -> Result<[f64; 2], Halt> {
+        let of_g = raise_together(run, self.session.prox_of_g.value(&self.z))?;
+        let (mut sums, (travel, end)) = ([0.0; 11], &self.stretches[0]);
+        let [of_b, of_y] = if run.iterations >= *end { travel.squares(state) } else { [0.0; 2] };
+        sums[6..].copy_from_slice(&[self.value, self.refuted[0], self.refuted[1], of_b, of_y]);
+        for (row, &rho) in state.rho.values().iter().enumerate() {
+            let (a, b, y) = (state.a[row], state.b[row], state.multiplier(row));
+            let (primal, dual) = ((a - b).powi(2), (y - state.x_step_multiplier(row)).powi(2));
+            let point = (a * a).max(b * b);
+            let squares = [primal, dual, rho * primal, dual / rho, rho * point, y * y / rho];
+            sums.iter_mut().zip(squares).for_each(|(sum, square)| *sum += square);
+        }
+        run.sum(&mut sums)?;
+        let [plain_primal, plain_dual, primal, dual, point, multiplier, ..] = sums.map(f64::sqrt);
+        let [.., value, empty, unbounded, of_b, of_y] = sums;
+        (self.sizes, self.refuted) = ((multiplier, point), [empty, unbounded]);
+        self.session.magnitude = value.abs() + of_g.abs();
+        let relative = |value: f64, scale: f64| Residual::new(value, scale).relative();
+        let reported = |plain: f64, own: f64, scale: f64| match own > 0.0 {
+            true => Residual::new(plain, plain / own * scale),
+            false => Residual::new(plain, scale),
+        };
+        self.residuals = Measures {
+            imbalance: relative(primal, point) / relative(dual, multiplier),
+            ..Measures::new(
+                value + of_g,
+                reported(plain_primal, primal, point.max(FLOOR_SHARE * multiplier)),
+                reported(plain_dual, dual, multiplier.max(FLOOR_SHARE * point)),
+            )
+        };
+        Ok([of_b, of_y])
+    }
+
+    /// Moves the penalties whose stretch has ended, given the level's `travel`.
+    fn adapt(&mut self, state: &State, travel: [f64; 2], run: &mut Run<'_>) -> Result<(), Halt> {
+        let (now, session, [of_level, of_entries]) =
+            (run.iterations, &self.session, &mut self.stretches);
+        let stretch = |least: usize| now + least + now * least / (LEVEL_STRETCH * STRETCH_GROWTH);
+        self.least_error = self.least_error.min(self.residuals.error());
+        if now >= of_entries.1
+            && session.takes_entry_steps
+            && session.is_convex
+            && run.settings.scales()
+        {
+            let before = std::mem::replace(&mut self.stretch_error, self.least_error);
+            if of_entries.1 > 0 && self.least_error > SLOW * before {
+                self.penalty_has_moved |=
+                    of_entries.0.reshape(state, &session.layout, &mut self.multiples, run)?;
+            }
+            self.least_error = f64::INFINITY;
+            of_entries.0.restart(state);
+            of_entries.1 = stretch(ENTRY_STRETCH);
+        }
+        if now < of_level.1 {
+            return Ok(());
+        }
+        of_level.0.restart(state);
+        of_level.1 = stretch(LEVEL_STRETCH);
+        let primal = self.residuals.primal.relative();
+        let stalls = primal > STALLED * std::mem::replace(&mut self.last_primal, primal);
+        let factor = match self.session.is_convex {
+            true => level_factor(travel),
+            false => (stalls && self.residuals.imbalance > MINOR).then_some(2.0),
+        };
+        let (old, natural) = (self.level, self.session.natural_level());
+        let (least, most) = (old.min(natural / LEVEL_RANGE), old.max(natural * LEVEL_RANGE));
+        self.level = (old * factor.unwrap_or(1.0)).clamp(least, most);
+        self.penalty_has_moved |= self.level != old;
+        Ok(())
+    }
+
+    /// The point to return. In a sharing problem, it is the blocks' own variables and their sum.
+    fn candidate(&mut self, state: &State, run: &mut Run<'_>) -> Result<Candidate<'static>, Halt> {
+        let (layout, mut x, mut z) = (&self.session.layout, self.z.clone(), self.z.clone());
+        if layout.coupling == Coupling::Sharing {
+            x = vec![0.0; layout.unknowns() + z.len()];
+            for (own, variables) in self.x.iter().zip(&layout.variables) {
+                variables.iter().zip(&**own).for_each(|(&j, entry)| x[j] = *entry);
+            }
+            layout.collect(|row| state.a[row], &mut x[layout.unknowns()..]);
+            run.sum(&mut x)?;
+            z = x.split_off(layout.unknowns());
+        }
+        let pairs = raise_together(run, self.session.prox_of_g.pairs())?;
+        let primal = self.residuals.primal;
+        Ok(Candidate { x, z, pairs, source: Source::Prox, primal, metric: None })
     }
 }
 
 impl Splitting for Diagonal<'_, '_> {
     fn tuning(&self) -> Tuning {
         let accelerate = self.session.is_convex;
-        Tuning { relaxation: 1.0, accelerate, memory: MEMORY, check_every: 1, ..Tuning::default() }
+        let rows = self.session.layout.counts.iter().sum::<f64>();
+        let memory = if rows <= FEW_ROWS { 2 * MEMORY } else { MEMORY };
+        // `adapt` keeps its own schedule, as it needs exchanges.
+        let (check_every, adapt_every, max_penalty_changes) = (1, 1, usize::MAX);
+        Tuning {
+            relaxation: 1.0,
+            accelerate,
+            memory,
+            check_every,
+            adapt_every,
+            max_penalty_changes,
+            ..Tuning::default()
+        }
     }
 
     fn set_penalty(&mut self, rho: &Penalty, _: &mut Run<'_>) -> Result<(), Halt> {
@@ -207,18 +325,39 @@ impl Splitting for Diagonal<'_, '_> {
     }
 
     fn measure(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures, Halt> {
-        let of_g = raise_together(run, self.session.prox_of_g.value(&self.z))?;
-        self.totals = Totals::new(state, self.value, &mut self.refuted, of_g, run)?;
-        let first_worth = *self.first_worth.get_or_insert(self.totals.worth());
-        let mut measures = self.totals.measures(self.levels(), first_worth, run.settings.tol);
-        let unbalanced =
-            self.totals.unbalanced(self.levels(), &mut self.trusted, first_worth, run.settings.tol);
-        measures.entrywise = measures.entrywise.max(self.inner_tol).max(unbalanced);
+        let travel = self.measure_residuals(state, run)?;
+        let residuals = self.residuals;
         if self.refuted != [0.0; 2] {
-            measures.veto = Some(Veto::OutsideDomain);
+            return Ok(Measures { veto: Some(Veto::OutsideDomain), ..residuals });
         }
-        let error = measures.error().min(self.inner_tol / INNER_SHARE).max(run.settings.tol);
-        self.inner_tol = INNER_SHARE * error;
+        if self.session.checkpoint_is_due() {
+            let point = self.point(state);
+            self.session.save(&point, run)?;
+        }
+        let mut passed = None;
+        let measures = match self.screen.estimate(&residuals, run) {
+            Some(estimate) => estimate,
+            None => {
+                let candidate = self.candidate(state, run)?;
+                let (found, point) = verdict::test(self.session, &candidate, run)?;
+                let agrees = self.session.layout.coupling == Coupling::Consensus;
+                passed = (agrees && found.passes(run.settings.tol)).then_some(point.y);
+                self.screen.note(&residuals, found, run)
+            }
+        };
+        // The driver would go on trusting an estimate that a test has since refuted.
+        if self.screen.is_best(&measures, run) && !measures.is_broken() {
+            let point = self.point(state);
+            self.session.best = Some(Point { y: passed.unwrap_or(point.y), ..point });
+            self.session.measures = measures;
+        }
+        if run.settings.adapts() && !measures.passes(run.settings.tol) {
+            self.adapt(state, travel, run)?;
+        }
+        // ADMM converges if the errors of its steps have a finite sum, and a certificate needs that.
+        let summable = (run.iterations as f64).powi(-2);
+        let error = residuals.error().min(summable).max(self.screen.goal(run));
+        self.inner_tol = (INNER_SHARE * error).min(self.inner_tol).max(FINEST);
         Ok(measures)
     }
 
@@ -226,32 +365,48 @@ impl Splitting for Diagonal<'_, '_> {
         &self.z
     }
 
-    fn certify(&mut self, _: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
+    fn certify(&mut self, state: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
         if let Some(index) = self.refuted.iter().position(|&count| count > 0.0) {
+            self.watch.proof = Some(self.point(state));
             return Ok(Some(REFUTATIONS[index]));
         }
-        let verdict = self.totals.infeasibility(self.levels(), run.settings.tol);
-        let repeated = std::mem::replace(&mut self.suspected, verdict) == verdict;
-        Ok(verdict.filter(|_| repeated && self.session.is_convex))
-    }
-
-    fn keep_best(&mut self, state: &State) {
-        self.session.best = Some(self.point(state));
-    }
-
-    fn propose_penalty(&mut self, _: &State, measures: &Measures, rho: &mut Penalty) -> bool {
-        let primal = measures.primal.relative();
-        let stalls = primal > STALLED * std::mem::replace(&mut self.last_primal, primal);
-        let factor = match self.session.is_convex {
-            true => balancing_factor(measures.imbalance, self.tuning().balance_threshold),
-            false => (stalls && measures.imbalance > MINOR).then_some(2.0),
+        if !self.session.is_convex
+            || run.settings.textbook
+            || run.iterations < self.watch.next_probe
+        {
+            return Ok(None);
+        }
+        self.watch.next_probe = run.iterations + run.iterations / 4;
+        let (error, imbalance) = (self.residuals.error(), self.residuals.imbalance);
+        let has_halved = error <= std::mem::replace(&mut self.watch.error, error) / 2.0;
+        if has_halved || (1.0 / LOPSIDED..LOPSIDED).contains(&imbalance) {
+            return Ok(None);
+        }
+        let (candidate, sizes) = (self.candidate(state, run)?, self.sizes);
+        let Self { session, watch, .. } = self;
+        let status;
+        (status, watch.proof) = if imbalance > 1.0 {
+            let rays = &mut watch.rays;
+            (
+                Status::PrimalInfeasible,
+                proof::of_infeasibility(session, &candidate, rays, sizes, run)?,
+            )
+        } else {
+            let mut ray = candidate.x.clone();
+            watch.x.resize(ray.len(), 0.0);
+            axpy(-1.0, &std::mem::replace(&mut watch.x, ray.clone()), &mut ray);
+            (Status::DualInfeasible, proof::of_unboundedness(session, &candidate, &ray, run)?)
         };
-        let Some(factor) = factor else { return false };
-        let (old, natural) = (self.level, self.session.natural_level());
-        self.level =
-            (old * factor).clamp(old.min(natural / LEVEL_RANGE), old.max(natural * LEVEL_RANGE));
-        rho.values_mut().iter_mut().zip(self.base).for_each(|(rho, base)| *rho = self.level * base);
-        self.level != old
+        Ok(watch.proof.is_some().then_some(status))
+    }
+
+    fn propose_penalty(&mut self, _: &State, _: &Measures, rho: &mut Penalty) -> bool {
+        let changed = std::mem::take(&mut self.penalty_has_moved);
+        if changed {
+            let rows = rho.values_mut().iter_mut().zip(self.base).zip(&self.session.layout.entries);
+            rows.for_each(|((rho, base), &j)| *rho = self.level * base * self.multiples[j]);
+        }
+        changed
     }
 
     fn typical_penalty(&self, _: &Penalty) -> f64 {

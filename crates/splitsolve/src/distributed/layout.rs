@@ -5,7 +5,7 @@ use std::ops::Range;
 use splitsolve_linalg::operators::grid_size;
 
 use super::agent::Note;
-use super::{Coupling, Numbers};
+use super::{Coupling, Numbers, Round};
 use crate::functions::Objective;
 use crate::{Error, Result};
 
@@ -18,6 +18,9 @@ pub(super) struct Layout {
     pub entries: Vec<usize>,
     /// The rows of each of this process's blocks.
     pub spans: Vec<Range<usize>>,
+    /// For each of those blocks, its entries of the whole variable: of the agreed point, or of the
+    /// blocks' own variables end to end.
+    pub variables: Vec<Vec<usize>>,
     /// How many blocks, in all processes, touch each entry.
     pub counts: Vec<f64>,
     /// The blocks of all processes, and those among them that are here.
@@ -65,7 +68,67 @@ impl Layout {
             }
             spans.push(start..entries.len());
         }
-        Ok(Self { coupling, shape, entries, spans, counts, notes, local })
+        let mut layout =
+            Self { coupling, shape, entries, spans, variables: Vec::new(), counts, notes, local };
+        let mut end: usize = layout.widths().take(first).sum();
+        let own = layout.spans.iter().zip(layout.widths().skip(first)).map(|(span, width)| {
+            end += width;
+            match coupling {
+                Coupling::Consensus => layout.entries[span.clone()].to_vec(),
+                Coupling::Sharing => (end - width..end).collect(),
+            }
+        });
+        layout.variables = own.collect();
+        Ok(layout)
+    }
+
+    /// The length of the whole variable.
+    pub fn unknowns(&self) -> usize {
+        match self.coupling {
+            Coupling::Consensus => self.size(),
+            Coupling::Sharing => self.widths().sum(),
+        }
+    }
+
+    /// Each block's entries of `whole`.
+    pub fn deal_variables(&self, whole: &[f64]) -> Vec<Numbers> {
+        self.deal_together(&[whole], &[])
+    }
+
+    /// For each block, its entries of some vectors like the whole variable, and then of some like
+    /// the shared vector.
+    pub fn deal_together(&self, whole: &[&[f64]], shared: &[&[f64]]) -> Vec<Numbers> {
+        let own = |(variables, span): (&Vec<usize>, &Range<usize>)| {
+            let whole = whole.iter().flat_map(|vector| variables.iter().map(|&j| vector[j]));
+            let entries = &self.entries[span.clone()];
+            let shared = shared.iter().flat_map(|vector| entries.iter().map(|&j| vector[j]));
+            Numbers(whole.chain(shared).collect())
+        };
+        self.variables.iter().zip(&self.spans).map(own).collect()
+    }
+
+    /// The reverse: the `len` sums of a round, and then so many vectors of each kind, added up over
+    /// this process's blocks.
+    pub fn gather(
+        &self,
+        round: &Round<Note>,
+        len: usize,
+        (whole, shared): (usize, usize),
+    ) -> Vec<f64> {
+        let (mut sums, unknowns) = (round.sums.0.clone(), self.unknowns());
+        sums.resize(len + whole * unknowns + shared * self.size(), 0.0);
+        for ((own, variables), span) in round.owns().zip(&self.variables).zip(&self.spans) {
+            let (mut own, mut start) = (own.iter(), len);
+            for k in 0..whole + shared {
+                let (entries, size) = match k < whole {
+                    true => (&variables[..], unknowns),
+                    false => (&self.entries[span.clone()], self.size()),
+                };
+                entries.iter().zip(&mut own).for_each(|(&j, term)| sums[start + j] += term);
+                start += size;
+            }
+        }
+        sums
     }
 
     /// The length of the shared vector.

@@ -7,6 +7,7 @@ use splitsolve_core::{
 use splitsolve_linalg::{Cholesky, Dense, Layout, vector};
 
 use super::prox::Prox;
+use super::share::Pairs;
 use crate::composite::scaling::typical;
 use crate::functions::Objective;
 use crate::operators::Operator;
@@ -134,6 +135,16 @@ impl MetricProx {
     /// A subgradient of `g` at the answer, however rough that is.
     pub fn subgradient(&self) -> &[f64] {
         &self.steps.subgradient
+    }
+
+    /// The argument and subgradient of each term of `g`, at the answer.
+    pub fn pairs(&mut self) -> crate::Result<Pairs> {
+        self.steps.g.pairs()
+    }
+
+    /// `H`.
+    pub fn metric(&self) -> &[f64] {
+        &self.steps.metric
     }
 
     /// The diagonal of `H`, with no zeros.

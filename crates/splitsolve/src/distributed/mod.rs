@@ -25,19 +25,25 @@ pub(crate) mod team;
 mod threads;
 // The blocks' side of consensus and sharing.
 mod agent;
+mod dense;
+mod envelope;
 mod part;
 mod prox;
+mod share;
 mod smooth;
 // The driver's side.
 mod curved;
 mod diagonal;
 mod layout;
 mod metric;
+mod newton;
 mod polish;
+mod proof;
 mod ranks;
 mod scaling;
 mod session;
 mod solve;
+mod travel;
 mod verdict;
 mod views;
 

@@ -1,12 +1,11 @@
 //! One differentiable term of a block.
 
 use splitsolve_core::Run;
-use splitsolve_linalg::design::{Design, Selection};
-use splitsolve_linalg::operators::Structure;
-use splitsolve_linalg::vector::{axpy, first_non_finite};
+use splitsolve_linalg::vector::{axpy, first_non_finite, scale};
 
+use super::dense::{add_congruence, add_gram};
+use crate::Result;
 use crate::functions::{QuadraticForm, Term, Workspace};
-use crate::{Matrix, Result};
 
 /// One term, with the derivatives of its function at the current argument.
 pub(super) struct Part {
@@ -84,42 +83,27 @@ impl Part {
         Ok(())
     }
 
-    /// Adds the Hessian to `out`, with `damping` times the curvature at an argument of zero.
+    /// Adds the Hessian to `out`, with `damping` times the curvature at an argument of zero, or
+    /// times the slope over the argument if that is less. So a row that exerts no force adds nothing.
     pub fn add_hessian(&mut self, damping: f64, out: &mut [f64], run: &mut Run<'_>) -> Result<()> {
         if self.term.function.quadratic().is_none() {
             let [zeros, mut unused, mut greatest] = [(); 3].map(|()| vec![0.0; self.slope.len()]);
             self.term.function.derivatives(&zeros, &mut unused, &mut greatest);
-            axpy(damping, &greatest, &mut self.curvature);
-        }
-        if let (Some(operator), None) = (&self.term.operator, &self.form)
-            && let Structure::Matrix(matrix) = operator.structure()
-        {
-            let weight = self.term.weight * operator.factor().powi(2);
-            axpy(weight, &gram(matrix, &self.curvature, run)?, out);
-            return Ok(());
-        }
-        let mut unit = vec![0.0; out.len().isqrt()];
-        for (j, column) in out.chunks_mut(unit.len()).enumerate() {
-            if run.wants_to_stop() {
-                break;
+            for (i, curvature) in self.curvature.iter_mut().enumerate() {
+                *curvature += damping * greatest[i].min((self.slope[i] / self.argument[i]).abs());
             }
-            unit[j] = 1.0;
-            self.aim(&unit)?;
-            self.pull_back(&self.bend(), column)?;
-            unit[j] = 0.0;
         }
-        Ok(())
-    }
-}
-
-/// `matrix' diag(weights) matrix`, in full. It is left unfinished if the run wants to stop.
-fn gram(matrix: &Matrix<'_>, weights: &[f64], run: &mut Run<'_>) -> Result<Vec<f64>> {
-    let (order, ones) = (matrix.cols(), vec![1.0; weights.len()]);
-    let (design, _) = Design::new(matrix.view(), &ones, false, &ones)?;
-    let (mut all, mut gram) = (Selection::new(&design), vec![0.0; order * order]);
-    all.choose(&(0..order).collect::<Vec<_>>());
-    match all.gram(weights, 0, &mut gram, &mut || run.wants_to_stop()) {
-        Ok(()) | Err(splitsolve_linalg::Error::Stopped) => Ok(gram),
-        Err(error) => Err(error.into()),
+        let (operator, weight) = (self.term.operator.as_ref(), self.term.weight);
+        let weights: Vec<f64> = self.curvature.iter().map(|curvature| weight * curvature).collect();
+        add_gram(operator, &weights, out, run)?;
+        let Some(hessian) = self.form.as_ref().and_then(|form| form.hessian.as_ref()) else {
+            return Ok(());
+        };
+        add_congruence(operator, out, run, |column| {
+            let mut bent = vec![0.0; column.len()];
+            hessian.multiply(&column, &mut bent);
+            scale(weight, &mut bent);
+            Ok(bent)
+        })
     }
 }

@@ -1,17 +1,24 @@
-//! Finishes blocks that share one memory as one sum, when ADMM is slow on them.
+//! What finishes the blocks when ADMM is slow on them.
 //!
-//! Blocks with kinks agree slowly, as a linear program does, and each round is itself a solve. The
-//! sum needs no copy of their data, and has a polish by Newton steps. ADMM then confirms its answer.
+//! Blocks with kinks agree slowly, as a linear program does, and each round is itself a solve. If
+//! they share one memory they are solved as one sum, which needs no copy of their data. Otherwise,
+//! or if that fails, they take [`Newton`] steps where they are.
 
 use std::ops::Range;
 
-use splitsolve_core::{Handover, Patience, Run, Settings, Status};
+use splitsolve_core::{
+    Driver, Finisher, Goal, Halt, Measures, Method, Patience, Progress, Run, Schedule, Settings,
+    Status, Veto,
+};
 use splitsolve_linalg::vector::axpy;
 
 use super::Coupling;
 use super::agent::{Agent, Note, Placement};
+use super::dense::image;
+use super::diagonal::Diagonal;
+use super::newton::Newton;
 use super::session::{Point, Session};
-use super::team::inner_limits;
+use super::verdict::VISIBLE_MISS;
 use super::views::{View, WholeSum};
 use crate::Result;
 use crate::composite::solver::{self, Answer};
@@ -25,60 +32,136 @@ const PATIENCE: Patience =
 /// A round of proxes in closed form is this many times cheaper.
 const CLOSED_FORM_SPEED: f64 = 4.0;
 
-/// The sum is solved to this share of the tolerance, so that ADMM finds nothing left to do,
-const TIGHTER: f64 = 1e-2;
-/// and is given up after this many iterations.
+/// In Newton steps, of which a solve takes about a hundred.
+const NEWTON_PATIENCE: Patience =
+    Patience { earliest: 50.0, latest: 150.0, polish: 100.0, fewest_checks: 0 };
+
+/// The rounds of such a step, and how many times the operations of a round its matrices may take
+/// at the same cost, since they are dense products.
+const NEWTON_ROUNDS: f64 = 3.0;
+const BLOCKED_SPEED: f64 = 14.0;
+
+/// Passes over its data that a prox takes if it is a solve, and the work of a round for each row.
+const INNER_PASSES: f64 = 50.0;
+const ROW_WORK: f64 = 100.0;
+
+/// The sum is given up after this many iterations.
 const MOST_ITERATIONS: usize = 5000;
 
 /// The most entries that the sum may form, which is a matrix for each block: 512 MB.
 const MOST_ENTRIES: usize = 1 << 26;
 
-/// The rule for giving way to the polish, which counts work in rounds. `None` if there is none.
-pub(super) fn handover(session: &Session<'_>, run: &Run<'_>) -> Option<Handover> {
-    let (agents, size) = (session.team.here(run)?, size(session));
-    let stored: usize = session.layout.notes.iter().map(|note| note.stored).sum();
-    let widths = session.layout.widths();
-    let entries = match session.layout.coupling {
+/// The attempt that is under way.
+#[derive(Default)]
+pub(super) struct Polish {
+    newton: Option<Newton>,
+    has_summed: bool,
+    /// A solution of the sum that visibly misses a set, and its method. It stands if Newton's
+    /// method does no better.
+    fallback: Option<(Measures, Point, Method)>,
+}
+
+impl<'s, 'a> Finisher<Diagonal<'s, 'a>> for Polish {
+    fn schedule(
+        &self,
+        Diagonal { session, .. }: &Diagonal<'s, 'a>,
+        run: &Run<'_>,
+    ) -> Option<Schedule> {
+        let in_rounds = |mut patience: Patience, step: f64| {
+            // The runs that this one resumes have used up some of it.
+            let spent = session.earlier / step;
+            (patience.earliest, patience.latest) =
+                (patience.earliest - spent, patience.latest - spent);
+            Schedule { patience, iteration: 1.0, check: 0.0, factorization: 0.0, step }
+        };
+        let is_solve = |Placement { f, map, .. }: Placement<'_>| {
+            let split = f.terms().iter().filter(|term| term.function.quadratic().is_none());
+            let is_composed = |term: &Term| term.operator.as_ref().is_some_and(|a| !a.is_scalar());
+            let is_coupled = map.is_some() || f.terms().iter().any(is_composed);
+            split.count() > usize::from(!is_coupled)
+        };
+        if !session.is_convex {
+            None
+        } else if let Some(agents) = summable(session, run) {
+            let solves = placements(agents).any(is_solve);
+            Some(in_rounds(PATIENCE, if solves { 1.0 } else { CLOSED_FORM_SPEED }))
+        } else {
+            let (layout, stored) = (&session.layout, session.stored() as f64);
+            let (size, blocks) = (layout.unknowns() as f64, layout.notes.len() as f64);
+            let mapped =
+                size * layout.size() as f64 * f64::from(layout.coupling == Coupling::Sharing);
+            let round = INNER_PASSES * stored + ROW_WORK * layout.counts.iter().sum::<f64>();
+            let matrices = size * ((stored + mapped + size * size) / BLOCKED_SPEED + blocks * size);
+            session
+                .affords_matrices()
+                .then(|| in_rounds(NEWTON_PATIENCE, NEWTON_ROUNDS + matrices / round))
+        }
+    }
+
+    fn start(
+        &mut self,
+        attempt: usize,
+        Diagonal { session, .. }: &mut Diagonal<'s, 'a>,
+        _: &mut Driver,
+        run: &mut Run<'_>,
+    ) -> std::result::Result<Option<Method>, Halt> {
+        match attempt.checked_sub(usize::from(summable(session, run).is_some())) {
+            None => return Ok(Some(Method::Admm)),
+            Some(attempt) if session.affords_matrices() => {
+                self.newton = Newton::new(session, attempt, run)?
+            }
+            Some(_) => {}
+        }
+        let of_fallback = self.fallback.as_ref().map(|fallback| fallback.2);
+        Ok(if self.newton.is_some() { Some(Method::Newton) } else { of_fallback })
+    }
+
+    fn step(
+        &mut self,
+        Diagonal { session, z, screen, .. }: &mut Diagonal<'s, 'a>,
+        _: &mut Driver,
+        run: &mut Run<'_>,
+        _: Goal,
+    ) -> std::result::Result<Progress, Halt> {
+        let found = match &mut self.newton {
+            Some(newton) => newton.step(session, run)?,
+            None if std::mem::replace(&mut self.has_summed, true) => {
+                self.fallback.take().map(|(measures, point, _)| (measures, point))
+            }
+            None => match solve_as_one_sum(session, run)? {
+                Some((measures, point, miss)) if miss > VISIBLE_MISS * run.settings.tol => {
+                    screen.is_best(&Measures { veto: Some(Veto::OutsideDomain), ..measures }, run);
+                    (session.best, session.measures) = (Some(point.clone()), measures);
+                    self.fallback = Some((measures, point, run.method));
+                    return Ok(Progress::Stalled);
+                }
+                found => found.map(|(measures, point, _)| (measures, point)),
+            },
+        };
+        let Some((measures, point)) = found else { return Ok(Progress::Stalled) };
+        z.clone_from(&point.z);
+        if screen.is_best(&measures, run) {
+            (session.best, session.measures) = (Some(point), measures);
+        }
+        Ok(Progress::Measured(measures))
+    }
+}
+
+/// The blocks, if they are in this process's memory and their sum is small enough to solve.
+fn summable<'s>(session: &'s Session<'_>, run: &Run<'_>) -> Option<&'s [Agent]> {
+    let (layout, stored) = (&session.layout, session.stored());
+    let entries = match layout.coupling {
         // Wide or sparse data is not multiplied out.
-        Coupling::Consensus => widths.map(|width| width + (width * width).min(stored)).sum(),
-        Coupling::Sharing => size,
+        Coupling::Consensus => {
+            layout.widths().map(|width| width + (width * width).min(stored)).sum()
+        }
+        Coupling::Sharing => layout.unknowns(),
     };
-    let applies = run.settings.polishes() && session.is_convex;
-    let is_solve = |Placement { f, map, .. }: Placement<'_>| {
-        let split = f.terms().iter().filter(|term| term.function.quadratic().is_none());
-        let is_composed = |term: &Term| term.operator.as_ref().is_some_and(|a| !a.is_scalar());
-        let is_coupled = map.is_some() || f.terms().iter().any(is_composed);
-        split.count() > usize::from(!is_coupled)
-    };
-    let solves = placements(agents).any(is_solve);
-    (applies && entries + stored <= MOST_ENTRIES)
-        .then(|| Handover::new(PATIENCE, if solves { 1.0 } else { CLOSED_FORM_SPEED }))
+    session.team.here(run).filter(|_| entries + stored <= MOST_ENTRIES)
 }
 
 fn placements(agents: &[Agent]) -> impl Iterator<Item = Placement<'_>> {
     agents.iter().filter_map(Agent::placement)
-}
-
-/// The length of the sum's variable: the agreed point, or the blocks' own ones end to end.
-fn size(session: &Session<'_>) -> usize {
-    match session.layout.coupling {
-        Coupling::Consensus => session.layout.size(),
-        Coupling::Sharing => session.layout.widths().sum(),
-    }
-}
-
-/// Each block with its entries of the sum's variable.
-fn views<'a>(session: &Session<'_>, agents: &'a [Agent]) -> Vec<View<'a>> {
-    let mut end = 0;
-    let view = |(own, note): (Placement<'a>, &Note)| {
-        let start = end;
-        end += own.shape.iter().product::<usize>();
-        match session.layout.coupling {
-            Coupling::Consensus => (own, note.variables.clone()),
-            Coupling::Sharing => (own, Some((start..end).collect())),
-        }
-    };
-    placements(agents).zip(&session.layout.notes).map(view).collect()
 }
 
 /// The operator from the sum's variable to that of `g`.
@@ -96,36 +179,39 @@ fn total(session: &Session<'_>, agents: &[Agent]) -> Result<Operator> {
         .map(transposed)
         .collect::<std::result::Result<_, _>>()?;
     let total = Operator::stack(&parts)?.written_down()?.transposed()?;
-    Ok(total.reshaped(&[size(session)], &layout.shape)?)
+    Ok(total.reshaped(&[layout.unknowns()], &layout.shape)?)
 }
 
-/// The solution, or the proof that there is none, as a point. `None` if the sum fared no better.
-pub(super) fn solve(
-    session: &Session<'_>,
-    level: f64,
+/// The solution, which has passed the same test, and its worst miss of a set. `None` if the sum fared no better than ADMM.
+fn solve_as_one_sum(
+    session: &mut Session<'_>,
     run: &mut Run<'_>,
-) -> Result<Option<(Status, Point)>> {
+) -> std::result::Result<Option<(Measures, Point, f64)>, Halt> {
     let agents = session.team.here(run).unwrap_or_default();
     let total = total(session, agents)?;
-    let views = views(session, agents);
-    let WholeSum { objective, places } = WholeSum::new(&views, size(session))?;
-    let sum = objective + session.g.clone().of(total.clone())?;
-    let (shape, tol) = (total.input_shape(), TIGHTER * run.settings.tol);
-    let settings = Settings { tol, max_iter: MOST_ITERATIONS, ..inner_limits(run) };
+    let entries = session.layout.variables.iter().zip(&session.layout.notes);
+    let is_part =
+        |note: &Note| session.layout.coupling == Coupling::Sharing || note.variables.is_some();
+    let entries = entries.map(|(entries, note)| is_part(note).then_some(&entries[..]));
+    let views: Vec<View<'_>> = placements(agents).zip(entries).collect();
+    let WholeSum { objective, places } = WholeSum::new(&views, session.layout.unknowns())?;
+    let (sum, shape) = (objective + session.g.clone().of(total.clone())?, total.input_shape());
+    let limits = super::team::inner_limits(run);
+    let settings = Settings { tol: run.settings.tol, max_iter: MOST_ITERATIONS, ..limits };
     let (sum, mut inner) = (sum.on(shape)?, Run::new(&settings));
     let answer = super::serially(|| solver::solve(&sum, (shape, 0), None, &mut inner))?;
     run.profile.factorizations += inner.profile.factorizations;
     run.profile.linear_solves += inner.profile.linear_solves;
+    run.method = inner.method;
     let Answer { solution, status, measures, terms } = answer;
-    let (status, x) = match status {
-        Status::DualInfeasible => (status, solution.certificate),
-        Status::Solved | Status::PrimalInfeasible => (status, solution.x),
-        _ if measures.error() <= run.settings.tol => (Status::Solved, solution.x),
+    let x = match status {
+        Status::DualInfeasible => solution.certificate,
+        Status::Solved | Status::PrimalInfeasible => solution.x,
         _ => return Ok(None),
     };
     let layout = &session.layout;
     let of_g = terms[terms.len().saturating_sub(session.g.terms().len())..].iter();
-    let mut point = Point::agreed(layout, image(Some(&total), &x)?, level);
+    let mut point = Point::agreed(layout, image(Some(&total), &x)?, f64::NAN);
     point.price = subgradient(&session.g, of_g.map(|of| Some(&of.multiplier[..])), layout.size())?;
     if layout.coupling == Coupling::Consensus {
         for (((own, _), span), places) in views.iter().zip(&layout.spans).zip(places) {
@@ -137,19 +223,24 @@ pub(super) fn solve(
     } else {
         (point.y, point.b) = (layout.copies(&point.price), Vec::new());
         for (own, entries) in &views {
-            let x: Vec<f64> = entries.iter().flatten().map(|&j| x[j]).collect();
+            let x: Vec<f64> = entries.unwrap_or_default().iter().map(|&j| x[j]).collect();
             point.b.extend(image(own.map, &x)?);
             point.x.push(x.into());
         }
     }
-    Ok(Some((status, point)))
-}
-
-fn image(operator: Option<&Operator>, x: &[f64]) -> Result<Vec<f64>> {
-    let Some(operator) = operator else { return Ok(x.to_vec()) };
-    let mut image = vec![0.0; operator.rows()];
-    operator.apply(x, &mut image)?;
-    Ok(image)
+    if status.is_infeasible() {
+        session.best = Some(point);
+        return Err(Halt::Stop(status));
+    }
+    let mut miss = 0.0_f64;
+    for (term, state) in
+        sum.terms().iter().zip(&terms).filter(|(term, _)| term.function.properties().set)
+    {
+        let mut image = vec![0.0; term.argument_shape(shape).iter().product()];
+        term.argument(&x, &mut image)?;
+        miss = image.iter().zip(&state.argument).fold(miss, |miss, (u, z)| miss.max((u - z).abs()));
+    }
+    Ok(Some((measures, point, miss)))
 }
 
 /// The subgradient of `f`, of `len` variables, that its terms' multipliers add up to.

@@ -1,13 +1,18 @@
 //! A function's prox and value, as the splittings call them.
 
 use splitsolve_core::{Run, Settings, Status};
+use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::first_non_finite;
 
+use super::share::Pairs;
 use super::team::inner_limits;
 use crate::composite::{Proximal, minimize};
 use crate::functions::{Objective, Step, squared_l2};
 use crate::operators::Operator;
 use crate::{Error, Result};
+
+/// Iterations in one prox. The next goes on from there, and the verdict needs no exact one.
+const MOST_ITERATIONS: usize = 500;
 
 /// A [`Proximal`] with a step for each entry. Equal steps go to it as one, which keeps its fast
 /// forms. A point that is not finite gives NaN, so that the driver reports it.
@@ -17,13 +22,23 @@ pub(super) struct Prox {
     map: Operator,
     steps: Vec<f64>,
     uniform: bool,
+    /// The last point that it was applied to, and its prox.
+    last: [Vec<f64>; 2],
 }
 
 impl Prox {
     /// The map from `v` to `argmin f(x) + |map x - v|² / (2 step)`.
     pub fn new(f: &Objective, map: Operator) -> Result<Self> {
-        let proximal = Proximal::through(f, map.clone())?;
-        Ok(Self { proximal, f: f.clone(), map, steps: Vec::new(), uniform: true })
+        let mut proximal = Proximal::through(f, map.clone())?;
+        proximal.set_max_iter(MOST_ITERATIONS);
+        Ok(Self {
+            proximal,
+            f: f.clone(),
+            map,
+            steps: Vec::new(),
+            uniform: true,
+            last: Default::default(),
+        })
     }
 
     pub fn takes_entry_steps(&self) -> bool {
@@ -56,6 +71,7 @@ impl Prox {
             if self.uniform { Step::Uniform(self.steps[0]) } else { Step::PerEntry(&self.steps) };
         let outcome = proximal.apply(v, step, x);
         proximal.book(&mut run.profile);
+        self.last.iter_mut().zip([v, x]).for_each(|(kept, now)| now.clone_into(kept));
         match outcome {
             Err(error @ Error::Invalid(_)) => self.refute(x, run)?.ok_or(error).map(Some),
             outcome => outcome.map(|()| None),
@@ -72,6 +88,12 @@ impl Prox {
             _ => x.fill(0.0),
         }
         Ok(Some(solution.status).filter(|status| status.is_infeasible()))
+    }
+
+    /// Each term's argument and subgradient at the last prox.
+    pub fn pairs(&mut self) -> Result<Pairs> {
+        let ([v, x], steps) = (&self.last, Diagonal::from_entries(self.steps.clone()));
+        self.proximal.term_states(v, Step::from(&steps), x)
     }
 
     /// The value without the sets, which an iterate meets only to the tolerance.

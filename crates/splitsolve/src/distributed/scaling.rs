@@ -8,40 +8,79 @@ use crate::Result;
 use crate::composite::scaling::typical;
 use crate::evidence::Spread;
 use crate::functions::Objective;
+use crate::operators::{Operator, Structure};
 
 /// Curvatures within this ratio get one penalty, which keeps a prox in its closed or fast form.
 const ALIKE: f64 = 10.0;
 
+/// Behind a kink or a set, a column counts for at most this many times what its usual entries give.
+/// A row has no curvature there, however large it is.
+const OUTLYING: f64 = 1e3;
+
 /// A block's penalty is at least this share of the average, however little data it has.
 const LEAST_SHARE: f64 = 0.1;
 
-/// The diagonal of the Hessian of `f`, with each function's curvature taken at zero.
+/// The diagonal of the Hessian of `f`, with each function's curvature taken at zero; and the squares
+/// of the columns of its sets, whose size means nothing, with each set's typical one at 1.
 ///
 /// A function with a kink or a pole turns its slope of about 1 within the size of its offset. With
 /// no offset it counts as 1 behind an operator, and as nothing on its own.
-pub(super) fn curvature(f: &Objective, shape: &[usize]) -> Result<Vec<f64>> {
-    let mut diagonal = vec![0.0; shape.iter().product()];
+pub(super) fn curvature(f: &Objective, shape: &[usize]) -> Result<[Vec<f64>; 2]> {
+    let mut diagonals = [(); 2].map(|()| vec![0.0; shape.iter().product()]);
     for term in f.terms() {
-        let len = term.argument_shape(shape).iter().product();
+        let (len, is_set) =
+            (term.argument_shape(shape).iter().product(), term.function.properties().set);
         let [zeros, mut unused, mut own] = [(); 3].map(|()| vec![0.0; len]);
+        let mut most = Vec::new();
         if let Some(form) = term.function.quadratic() {
             own = form.hessian.map_or(own, |hessian| hessian.diagonal());
             (0..len).for_each(|i| own[i] = (own[i] + form.curvature.at(i)).abs());
         } else if !term.function.derivatives(&zeros, &mut unused, &mut own)
             || vector::first_non_finite(&own).is_some()
         {
-            let offset = term.offset.as_deref().filter(|_| !term.function.properties().set);
+            let offset = term.offset.as_deref().filter(|_| !is_set);
             let turn = (len as f64).sqrt() / offset.map_or(0.0, vector::norm2);
             let is_composed = term.operator.as_ref().is_some_and(|op| !op.is_scalar());
-            own.fill(if turn.is_normal() { turn } else { f64::from(is_composed) });
+            let turn = if turn.is_normal() { turn } else { f64::from(is_composed) };
+            own.fill(turn);
+            most = term
+                .operator
+                .as_ref()
+                .map(|a| usual_squares(a, OUTLYING * turn))
+                .unwrap_or_default();
         }
-        let mut own = Diagonal::from_entries(own);
         if let Some(operator) = &term.operator {
-            own = Part::Gram(operator.clone(), own).diagonal()?;
+            own = through(operator, &own)?;
         }
-        diagonal.iter_mut().enumerate().for_each(|(j, entry)| *entry += term.weight * own.at(j));
+        own.iter_mut().zip(most).for_each(|(own, most)| *own = own.min(most));
+        let weight = if is_set { typical(&own).recip() } else { term.weight };
+        vector::axpy(weight, &own, &mut diagonals[usize::from(is_set)]);
     }
-    Ok(diagonal)
+    Ok(diagonals)
+}
+
+/// `factor` times what the squares of each column of a matrix would add up to, were they all at
+/// their geometric mean, which one cell hardly moves. It is empty for any other operator.
+fn usual_squares(operator: &Operator, factor: f64) -> Vec<f64> {
+    let Structure::Matrix(matrix) = operator.structure() else { return Vec::new() };
+    let mut columns = vec![(0.0_f64, 0.0); matrix.cols()];
+    matrix.for_each(|_, j, entry| {
+        if entry != 0.0 {
+            columns[j] =
+                (columns[j].0 + 1.0, columns[j].1 + (operator.factor() * entry).abs().ln());
+        }
+    });
+    columns
+        .iter()
+        .map(|(count, logs)| factor * count * (2.0 * logs / count.max(1.0)).exp())
+        .collect()
+}
+
+/// The diagonal of `K' diag(curvature) K`.
+pub(super) fn through(operator: &Operator, curvature: &[f64]) -> Result<Vec<f64>> {
+    let rows = Diagonal::from_entries(curvature.to_vec());
+    let diagonal = Part::Gram(operator.clone(), rows).diagonal()?;
+    Ok((0..operator.cols()).map(|j| diagonal.at(j)).collect())
 }
 
 /// Gives the entries with no curvature the typical one.

@@ -2,16 +2,28 @@
 
 use std::path::Path;
 
-use splitsolve_core::{Measures, Run, WarmStart};
+use splitsolve_core::{Halt, Measures, Run, WarmStart};
+use splitsolve_linalg::Dense;
 
 use super::agent::{Agent, Step};
-use super::checkpoint::{Checkpoint, Fingerprint, Identity, Prints, Saved};
+use super::checkpoint::{Checkpoint, Fingerprint, Identity, Saved};
 use super::layout::Layout;
 use super::prox::Prox;
-use super::team::{Team, agree_in};
+use super::team::{Team, agree_in, raise_together};
 use super::{Coupling, Numbers};
 use crate::functions::Objective;
+use crate::operators::Operator;
 use crate::{Result, validate};
+
+/// Up to this many variables, matrices cost less than the rounds that they save.
+const FEW_VARIABLES: usize = 1500;
+
+/// Up to this many they still do if the data is as large as one of them. A factorisation then
+/// takes under a second.
+const MOST_VARIABLES: usize = 3000;
+
+/// Entries that the matrices of all blocks may take, however small the data: 512 MB.
+const ALWAYS_AFFORDABLE: usize = 1 << 26;
 
 pub(super) struct Session<'a> {
     pub team: Team<'a, Agent>,
@@ -21,6 +33,16 @@ pub(super) struct Session<'a> {
     pub is_convex: bool,
     /// The typical curvature of a block, if there is any.
     pub curvature: Option<f64>,
+    /// A block's mean curvature along each entry of the shared vector. None is zero.
+    pub curvatures: Vec<f64>,
+    /// Whether a penalty for each entry costs no prox its closed or fast form.
+    pub takes_entry_steps: bool,
+    /// The size of the objective's parts when it was last measured.
+    pub magnitude: f64,
+    /// The iteration at which the test first passed a point that visibly misses a set, and how often.
+    pub pursuit: Option<(usize, usize)>,
+    /// In a sharing problem, the blocks' maps side by side, once they have been gathered.
+    pub total: Option<Operator>,
     /// The point to return, and its measures.
     pub best: Option<Point>,
     pub measures: Measures,
@@ -68,6 +90,44 @@ impl Session<'_> {
     /// The penalty that the data suggests.
     pub fn natural_level(&self) -> f64 {
         self.curvature.unwrap_or(1.0)
+    }
+
+    /// About how many entries the blocks' matrices hold.
+    pub fn stored(&self) -> usize {
+        self.layout.notes.iter().map(|note| note.stored).sum()
+    }
+
+    /// Whether each block may form a matrix on the whole variable. In a sharing problem the maps
+    /// are gathered too, so together they must be no larger than one.
+    pub fn affords_matrices(&self) -> bool {
+        let (size, stored) = (self.layout.unknowns(), self.stored());
+        (size <= FEW_VARIABLES || (size <= MOST_VARIABLES && size * size <= stored))
+            && self.layout.notes.len() * size * size <= ALWAYS_AFFORDABLE.max(2 * stored)
+            && self.layout.size() * size <= MOST_VARIABLES * MOST_VARIABLES
+    }
+
+    /// Whether some operator mixes the entries of the variable.
+    pub fn couples_entries(&self) -> bool {
+        let mut operators = self.g.terms().iter().filter_map(|term| term.operator.as_ref());
+        self.layout.notes.iter().any(|note| note.stored > 0 || note.width.is_some())
+            || operators.any(|operator| !operator.is_scalar())
+    }
+
+    /// The operator from the whole variable to that of `g`, unless they are the same.
+    pub fn total(&mut self, run: &mut Run<'_>) -> std::result::Result<Option<Operator>, Halt> {
+        let Self { team, layout, total, .. } = self;
+        if layout.coupling == Coupling::Sharing && total.is_none() {
+            let (rows, cols, round) =
+                (layout.size(), layout.unknowns(), team.ask(&Step::Map, &[], run));
+            let mut values = vec![0.0; rows * cols];
+            for (own, variables) in raise_together(run, round)?.owns().zip(&layout.variables) {
+                values[variables[0] * rows..][..own.len()].copy_from_slice(own);
+            }
+            run.sum(&mut values)?;
+            let matrix = Dense::new(rows, cols, crate::Layout::ColumnMajor, values)?;
+            *total = Some(Operator::from(matrix).reshaped(&[cols], &layout.shape)?);
+        }
+        Ok(total.clone())
     }
 
     /// The user's starting point.
@@ -122,50 +182,31 @@ impl Session<'_> {
         let own = self.team.ask(&Step::Identify, &[], run).and_then(|round| {
             let mut model = Fingerprint::default();
             model.text(&format!("{:?}", self.layout.coupling));
-            let model = model.function(&self.g, &self.layout.shape)?;
-            Ok((model, round.owns().map(Prints::from_numbers).collect()))
+            let model = model.objective(&self.g, &self.layout.shape)?;
+            Ok((model, round.owns().map(|own| own[0].to_bits()).collect()))
         });
-        let mut all: Vec<(Prints, Vec<Prints>)> = agree_in(run, own)?;
-        let shards = || all.iter().flat_map(|own| &own.1);
-        let [first, identity] = [0, 1].map(|version| {
-            let shards = shards().map(|prints| prints.by_version[version]);
-            Identity::new(all[0].0.by_version[version], shards)
-        });
-        // No start makes an answer wrong, so an old file that cannot be recognised need only fit.
-        let is_fragile = shards().chain([&all[0].0]).any(|prints| prints.is_fragile);
-        let fits = |saved: &Saved| {
-            is_fragile
-                && saved.shared.len() == self.layout.size()
-                && saved.shards.len() <= shards().count()
-        };
+        let mut all: Vec<(u64, Vec<u64>)> = agree_in(run, own)?;
+        let identity = Identity::new(all[0].0, all.iter().flat_map(|own| &own.1).copied());
         let (checkpoint, rank) = (Checkpoint::new(path, identity), run.reduce().rank());
-        let loaded = if rank == 0 { checkpoint.load_any_version(first, fits) } else { Ok(None) };
+        let loaded = if rank == 0 { checkpoint.load() } else { Ok(None) };
         let (saved, prints) = (agree_in(run, loaded)?.swap_remove(0), all.swap_remove(rank).1);
-        let point = saved.map(|saved| self.restore(saved, &prints, run));
-        self.checkpoint =
-            Some((checkpoint, prints.iter().map(|prints| prints.by_version[1]).collect()));
+        let point = saved.map(|saved| self.restore(saved, &prints));
+        self.checkpoint = Some((checkpoint, prints));
         Ok(point)
     }
 
     /// The point that a checkpoint holds for the blocks with these fingerprints.
-    fn restore(&mut self, saved: Saved, prints: &[Prints], run: &mut Run<'_>) -> Point {
+    fn restore(&mut self, saved: Saved, prints: &[u64]) -> Point {
         let (Saved { shared, shards, progress }, layout) = (saved, &self.layout);
         self.earlier = progress.get(1).copied().unwrap_or(0.0);
         let mut point = Point::agreed(layout, shared.0, progress[0]);
-        let find = |prints: &Prints| prints.by_version.iter().find_map(|print| shards.get(print));
         let rows = if layout.coupling == Coupling::Sharing {
             std::mem::swap(&mut point.y, &mut point.b);
             &mut point.b
         } else {
-            // A block that an old file does not recognise has minus its gradient as its multiplier.
-            if prints.iter().any(|prints| find(prints).is_none())
-                && let Ok(round) = self.team.ask(&Step::Value, &layout.deal(&point.b), run)
-            {
-                point.take_gradients(layout, round.owns());
-            }
             &mut point.y
         };
-        for (span, own) in layout.spans.iter().zip(prints.iter().map(find)) {
+        for (span, own) in layout.spans.iter().zip(prints.iter().map(|print| shards.get(print))) {
             own.inspect(|own| rows[span.clone()].copy_from_slice(&own[..span.len()]));
         }
         point

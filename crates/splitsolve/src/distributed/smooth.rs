@@ -2,11 +2,14 @@
 
 use splitsolve_core::Run;
 use splitsolve_linalg::Cholesky;
+use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::{axpy, dot, scale};
 
 use super::condition::condition;
 use super::part::Part;
+use super::share::Pairs;
 use crate::Result;
+use crate::composite::solver::TermState;
 use crate::functions::Objective;
 
 /// The share of the diagonal that makes a singular Hessian definite and still leaves 8 digits.
@@ -17,6 +20,12 @@ const GRADIENT_REDUCTION: f64 = 0.03;
 
 /// The most directions in a prox, and the most trials along each.
 const MOST_STEPS: usize = 20;
+
+/// The curvature in a `diagonal` entry of a penalty with this `floor`, unless it is lost beside that.
+pub(super) fn without_floor(diagonal: f64, floor: f64) -> Option<f64> {
+    let own = diagonal - FLOOR_SHARE * floor;
+    (own > 1e3 * f64::EPSILON * diagonal && own.is_finite()).then_some(own)
+}
 
 /// A convex sum of differentiable terms, with the factor of its penalty.
 pub(super) struct Smooth {
@@ -62,6 +71,25 @@ impl Smooth {
             value += part.term.weight * part.term.function.value(&part.argument, &mut part.work)?;
         }
         Ok((value, self.gradient(x.len())?))
+    }
+
+    /// The argument and the gradient of each term of `f`, this function, at `x`.
+    pub fn pairs(&mut self, f: &Objective, x: &[f64]) -> Result<Pairs> {
+        let (mut parts, mut pairs) = (self.parts.iter_mut(), Vec::new());
+        for term in f.terms() {
+            let mut state = TermState::default();
+            if let Some(part) = (!term.vanishes()).then(|| parts.next()).flatten()
+                && term.function.quadratic().is_none()
+            {
+                part.term.argument(x, &mut part.argument)?;
+                part.differentiate();
+                (state.argument, state.multiplier) = (part.argument.clone(), part.slope.clone());
+                scale(term.weight, &mut state.multiplier);
+            }
+            // No prox has rounded them.
+            pairs.push((state, Diagonal::Uniform(f64::INFINITY)));
+        }
+        Ok(pairs)
     }
 
     fn gradient(&self, len: usize) -> Result<Vec<f64>> {

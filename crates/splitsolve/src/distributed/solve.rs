@@ -1,8 +1,9 @@
 //! A consensus or sharing problem from its set-up to its result.
 
 use splitsolve_core::{Halt, Measures, Run, Settings, Status};
+use splitsolve_linalg::vector::axpy;
 
-use super::agent::{Agent, Step};
+use super::agent::{Agent, Step, takes_entry_steps};
 use super::layout::Layout;
 use super::prox::Prox;
 use super::session::{Point, Session};
@@ -14,16 +15,6 @@ use crate::evidence::Magnitudes;
 use crate::functions::Objective;
 use crate::operators::Operator;
 use crate::{Result, Solution};
-
-/// Up to this many variables, matrix penalties cost less than the rounds that they save.
-const FEW_VARIABLES: usize = 1500;
-
-/// Up to this many they still do if the data is as large as one of them. A factorisation then
-/// takes under a second.
-const MOST_VARIABLES: usize = 3000;
-
-/// Entries that the matrix penalties of all blocks may take, however small the data: 512 MB.
-const ALWAYS_AFFORDABLE: usize = 1 << 26;
 
 /// Solves a problem whose blocks are anywhere. [`consensus`](super::consensus) and
 /// [`sharing`](super::sharing) are its short forms on threads.
@@ -47,6 +38,12 @@ pub fn solve(
         is_convex: g.is_convex() && layout.notes.iter().all(|note| note.convex),
         prox_of_g: Prox::new(&g, Operator::identity(&layout.shape)?)?,
         curvature: survey.curvature,
+        curvatures: survey.mean.clone(),
+        takes_entry_steps: takes_entry_steps(&g)
+            && layout.notes.iter().all(|note| note.entry_steps),
+        magnitude: 0.0,
+        pursuit: None,
+        total: None,
         team,
         layout,
         g,
@@ -57,6 +54,8 @@ pub fn solve(
     };
     let mut solution = Solution::default();
     let status = iterate(&mut session, &survey, job, &mut solution.splitting, &mut run);
+    let status =
+        status.or_else(|error| error.is_overdue().then_some(Status::TimeLimit).ok_or(error));
     let roots: Vec<f64> = survey.mean.iter().map(|curvature| curvature.sqrt()).collect();
     solution.evidence.before_scaling = Some(Magnitudes::from_norms(&[], &roots));
     solution.evidence.after_scaling =
@@ -81,20 +80,21 @@ impl Survey {
         g: &Objective,
         run: &mut Run<'_>,
     ) -> Result<Self> {
-        let (mut own, mut mean) = (vec![0.0; layout.rows()], vec![0.0; layout.size() + 1]);
-        let place = |run: &mut Run<'_>| team.ask(&Step::Place(layout.shape.clone()), &[], run);
-        let placed = run.timed(|p| &mut p.scaling, place).and_then(|round| {
-            layout.join(round.owns(), &mut own);
-            layout.collect(|row| own[row], &mut mean);
-            mean[layout.size()] = round.sums.first().copied().unwrap_or(0.0);
-            scaling::curvature(g, &layout.shape)
-        });
-        let of_g = super::team::raise_together(run, placed)?;
+        let (size, mut own) = (layout.size(), vec![0.0; layout.rows()]);
+        let whole = (layout.unknowns(), layout.coupling == Coupling::Sharing);
+        let indices: Vec<f64> = (0..whole.0).map(|j| j as f64).collect();
+        let (step, given) =
+            (Step::Place { shape: layout.shape.clone(), whole }, layout.deal_variables(&indices));
+        let placed = run.timed(|p| &mut p.scaling, |run| team.ask(&step, &given, run));
+        let placed = placed.and_then(|round| Ok((round, scaling::curvature(g, &layout.shape)?)));
+        let (round, [of_g, of_sets]) = super::team::raise_together(run, placed)?;
+        layout.join(round.owns(), &mut own);
+        let mut sums = layout.gather(&round, 1, (0, 2));
         // A limit that has already struck is noticed again at the first iteration.
-        if let Err(Halt::Fail(fault)) = run.sum(&mut mean) {
+        if let Err(Halt::Fail(fault)) = run.sum(&mut sums) {
             agree_in::<()>(run, Err(fault.into()))?;
         }
-        let is_smooth = mean.pop() == Some(0.0);
+        let (is_smooth, mut mean) = (sums[0] == 0.0, sums[1..=size].to_vec());
         for ((mean, count), of_g) in mean.iter_mut().zip(&layout.counts).zip(of_g) {
             *mean = match layout.coupling {
                 _ if *mean > 0.0 => *mean / count,
@@ -103,19 +103,22 @@ impl Survey {
             };
         }
         let curvature = mean.iter().any(|&mean| mean > 0.0).then(|| typical(&mean));
+        // A set has no curvature, but its columns give the units of variables that have no other.
+        let columns = &mut sums[1 + size..];
+        axpy(1.0, &of_sets, columns);
+        let unit = curvature.unwrap_or(1.0) / typical(columns);
+        for (mean, column) in mean.iter_mut().zip(&*columns).filter(|(mean, _)| **mean == 0.0) {
+            *mean = unit * column;
+        }
         scaling::fill_gaps(&mut mean);
         Ok(Self { own, mean, curvature, is_smooth })
     }
 
     /// Whether the blocks get matrix penalties.
     fn suits_matrices(&self, session: &Session<'_>, settings: &Settings) -> bool {
-        let (layout, size) = (&session.layout, session.layout.size());
-        let stored: usize = layout.notes.iter().map(|note| note.stored).sum();
-        (layout.coupling == Coupling::Consensus && self.is_smooth && session.is_convex)
+        (session.layout.coupling == Coupling::Consensus && self.is_smooth && session.is_convex)
             && (settings.scales() && settings.rho.is_none())
-            && stored > 0
-            && (size <= FEW_VARIABLES || (size <= MOST_VARIABLES && size * size <= stored))
-            && layout.notes.len() * size * size <= ALWAYS_AFFORDABLE.max(2 * stored)
+            && (session.stored() > 0 && session.affords_matrices())
     }
 }
 
@@ -142,7 +145,7 @@ fn iterate(
         *words += " Each block's penalty is a matrix fitted to its Hessian, with a kept Cholesky \
                    factor. The z-step is the prox of g under the sum of those matrices.";
 
-        status = curved::solve(session, start.as_ref(), &survey.mean, run)
+        status = curved::solve(session, start.as_ref(), run)
             .or_else(|halt| halt.into_status().map(Some))?;
         start = session.best.clone().or(start);
     }
@@ -160,10 +163,6 @@ fn iterate(
             diagonal::solve(session, start, &base, level, run)?
         }
     };
-    if run.profile.polish > 0.0 {
-        *words += " ADMM was slow and the blocks share one memory, so the polish solved them as one \
-                   sum.";
-    }
     Ok(status)
 }
 
@@ -192,18 +191,24 @@ fn conclude(
     let layout = &session.layout;
     let nowhere = || Point::agreed(layout, vec![0.0; layout.size()], session.natural_level());
     let mut point = session.best.clone().unwrap_or_else(nowhere);
+    // Only ADMM chooses a penalty.
+    point.level = if point.level.is_nan() { session.natural_level() } else { point.level };
     if session.best.is_some() && !status.is_infeasible() {
         session.save(&point, &mut run)?;
     }
     let Session { mut team, layout, g, mut prox_of_g, mut measures, .. } = session;
     let own = match layout.coupling {
-        Coupling::Consensus => {
-            team.ask(&Step::Value, &layout.deal(&point.b), &mut run).and_then(|round| {
-                point.take_gradients(&layout, round.owns());
-                Ok((round.sums.iter().sum(), prox_of_g.value(&point.z)?, Vec::new()))
-            })
+        // The test has valued a point that it passed.
+        Coupling::Consensus if !status.is_converged() && !status.is_infeasible() => {
+            match team.ask(&Step::Value, &layout.deal(&point.b), &mut run) {
+                Err(error) if error.is_overdue() => Ok((f64::NAN, 0.0, Vec::new())),
+                round => round.and_then(|round| {
+                    point.take_gradients(&layout, round.owns());
+                    Ok((round.sums.iter().sum(), prox_of_g.value(&point.z)?, Vec::new()))
+                }),
+            }
         }
-        Coupling::Sharing => Ok((f64::NAN, 0.0, std::mem::take(&mut point.x))),
+        _ => Ok((f64::NAN, 0.0, std::mem::take(&mut point.x))),
     };
     let (all, workers): (Vec<(f64, f64, Vec<Numbers>)>, _) = team.disband(own, &mut run)?;
     let at_the_point = all.iter().map(|own| own.0).sum::<f64>() + all[0].1;

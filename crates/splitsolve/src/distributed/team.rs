@@ -64,13 +64,10 @@ pub(crate) fn raise_together<T: Default>(run: &mut Run<'_>, outcome: Result<T>) 
 
 /// The settings of a solve within a step of `run`, which only its limits end early.
 pub(super) fn inner_limits(run: &Run<'_>) -> Settings {
-    let Settings { time_limit, threads, interrupt, .. } = run.settings;
+    let Settings { time_limit, threads, interrupt, .. } = run.child_settings();
     // Processes that poll for Ctrl-C at different moments would no longer compute alike.
-    let interrupt = interrupt.clone().filter(|_| run.reduce().size() == 1);
-    Settings {
-        interrupt,
-        ..remote::limits(time_limit.map(|limit| limit - run.seconds()), *threads)
-    }
+    let interrupt = interrupt.filter(|_| run.reduce().size() == 1);
+    Settings { interrupt, ..remote::limits(time_limit, threads) }
 }
 
 /// This process's blocks, and what they have cost.

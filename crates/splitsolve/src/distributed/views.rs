@@ -15,7 +15,7 @@ use crate::operators::Operator;
 const MOST_SEPARATE_BLOCKS: usize = 16;
 
 /// A block, and the entries of the whole variable that are its own, unless all are.
-pub(super) type View<'a> = (Placement<'a>, Option<Vec<usize>>);
+pub(super) type View<'a> = (Placement<'a>, Option<&'a [usize]>);
 
 /// A term of the whole sum, and some of its rows.
 type Place = (usize, Range<usize>);
