@@ -118,6 +118,54 @@ impl Entrywise {
     }
 }
 
+/// Whether the largest errors are within `tol` of the typical length and of `F`, so that every
+/// entry passes. Counting the values under a threshold is far cheaper than finding a quantile.
+/// `row` reads an entry of each of `rows`, and `dual` is the largest dual residual.
+#[inline]
+pub(crate) fn passes_easily<const N: usize>(
+    system: &System,
+    rows: [&[f64]; N],
+    row: impl Fn([f64; N]) -> Row,
+    columns: Columns<'_>,
+    dual: f64,
+    tol: f64,
+) -> bool {
+    let count = |holds: bool| if holds { 1.0 } else { 0.0 };
+    vectorized(
+        #[inline(always)]
+        || {
+            let inputs = [columns.x, columns.px, &system.q, &system.curvatures];
+            let needed = dual / tol;
+            let [level, slopes, slight] = reduce::<4, 3, 1>(
+                inputs,
+                #[inline(always)]
+                |[x, px, q, curvature]| {
+                    let has_slope = q.abs() + curvature > 0.0;
+                    [x.abs(), count(has_slope), count(has_slope & ((px + q).abs() < needed))]
+                },
+            );
+            let [primal] = reduce::<N, 1, 1>(
+                rows,
+                #[inline(always)]
+                |entries| {
+                    let Row { violation, slack, .. } = row(entries);
+                    [violation + slack]
+                },
+            );
+            let needed = primal / tol;
+            let [near, nearer] = reduce::<N, 2, 0>(
+                rows,
+                #[inline(always)]
+                |entries| {
+                    let clearance = row(entries).clearance;
+                    [level, needed].map(|most| count((clearance > 0.0) & (clearance <= most)))
+                },
+            );
+            2.0 * slight < slopes && (primal == 0.0 || 4.0 * nearer < near)
+        },
+    )
+}
+
 /// Raises `worst` to `error / scale`, and divides only if it does.
 #[inline]
 fn raise(worst: &mut f64, error: f64, scale: f64) {

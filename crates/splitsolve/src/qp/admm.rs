@@ -277,8 +277,7 @@ impl Splitting for QpSplitting {
                 Kind::Inactive => y == 0.0,
             });
         let (mut measures, tol) = (self.point.measure(model), run.settings.tol);
-        self.point.confirm(model, &mut self.entrywise, &mut measures, tol);
-        if measures.passes(tol) && !measures.gap_is_bound {
+        if self.point.confirm(model, &mut self.entrywise, &mut measures, tol) {
             let steps = state.a.iter().zip(&state.target).zip(&self.point.y).skip(general);
             let steps =
                 steps.filter(|(_, y)| **y == 0.0).map(|((a, target), _)| (a - target).abs());

@@ -4,7 +4,7 @@ use splitsolve_core::{Measures, Residual, Run};
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
 use super::model::Model;
-use crate::program::entrywise::{Columns, Entrywise, ROUNDING, Row};
+use crate::program::entrywise::{Columns, Entrywise, ROUNDING, Row, passes_easily};
 use crate::program::stopping::{Gap, Side, VANISHING, judge};
 use crate::program::system::System;
 
@@ -90,41 +90,48 @@ impl Point {
     }
 
     /// Completes the `measures` of a point that passes in norm: tests it entry by entry, and makes
-    /// its gap a bound if it can.
+    /// its gap a bound if it can. Says whether it passes and that is still not certified.
     pub(super) fn confirm(
         &self,
         model: &Model,
         test: &mut Entrywise,
         measures: &mut Measures,
         tol: f64,
-    ) {
+    ) -> bool {
         model.system.waive_optimality(measures, self.primal);
         if !measures.passes(tol) {
-            return;
+            return false;
         }
-        let rows = self.activity.iter().zip(&self.y).zip(model.lower.iter().zip(&model.upper));
-        let rows = rows.map(|((&value, &y), (&lower, &upper))| {
-            let inside = clip(value, lower, upper);
-            let (below, above) = (inside - lower, upper - inside);
-            let slack = if y > 0.0 { above } else { below };
-            let nearest = below.min(above);
-            let clearance = if nearest > y.abs() { nearest } else { below.max(above) };
-            let slack = if y == 0.0 { 0.0 } else { slack };
-            Row { violation: (value - inside).abs(), multiplier: y.abs(), slack, clearance }
-        });
         let (x, px, residual) = (self.x(), &self.px[..], &self.gradient[..]);
         let columns = Columns { x, px, residual, least_size: model.least_size };
-        let [primal, dual] = test.errors(&model.system, rows, columns, tol);
-        measures.entrywise = measures.entrywise.max(primal).max(dual);
-        // The norms have passed, so it is these errors that the penalty must now even out.
-        measures.imbalance = primal / dual;
-        if measures.passes(tol)
+        let rows = [&self.activity[..], &self.y, &model.lower, &model.upper];
+        let row = |[value, y, lower, upper]: [f64; 4]| {
+            let inside = clip(value, lower, upper);
+            let (below, above) = (inside - lower, upper - inside);
+            let (nearest, furthest) = if below < above { (below, above) } else { (above, below) };
+            let pressed = if y > 0.0 { above } else { below };
+            Row {
+                violation: (value - inside).abs(),
+                multiplier: y.abs(),
+                slack: if y == 0.0 { 0.0 } else { pressed },
+                clearance: if nearest > y.abs() { nearest } else { furthest },
+            }
+        };
+        if !passes_easily(&model.system, rows, row, columns, self.dual.value, tol) {
+            let rows = (0..self.y.len()).map(|at| row(rows.map(|values| values[at])));
+            let [primal, dual] = test.errors(&model.system, rows, columns, tol);
+            measures.entrywise = measures.entrywise.max(primal).max(dual);
+            // The norms have passed, so it is these errors that the penalty must now even out.
+            measures.imbalance = primal / dual;
+        }
+        if measures.entrywise <= tol
             && let Some(gap) = &mut measures.gap
             && let Some(bound) = self.gap_bound(model)
             && bound <= tol * gap.scale
         {
             (gap.value, measures.gap_is_bound) = (bound, true);
         }
+        measures.entrywise <= tol && !measures.gap_is_bound
     }
 
     /// The square of the step in `x` that the dual residual calls for under the last factorisation,

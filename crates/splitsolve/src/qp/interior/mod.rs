@@ -216,8 +216,7 @@ impl InteriorPoint {
                 measures = self.clipped.measure(model);
             }
             let candidate = if self.is_clipped { &self.clipped } else { &*point };
-            candidate.confirm(model, entrywise, &mut measures, tol);
-            if measures.passes(tol) && !measures.gap_is_bound {
+            if candidate.confirm(model, entrywise, &mut measures, tol) {
                 let drift = point.drift(model, norm_inf(&self.direction.x), spare, run);
                 measures.entrywise = measures.entrywise.max(drift * DRIFT_WEIGHT);
             }
