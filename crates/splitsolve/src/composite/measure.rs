@@ -88,11 +88,17 @@ impl Split {
             && self.convex
             && self.findings.misses_visibly
             && self.findings.projections < MOST_PROJECTIONS
-            && let Some(projection) = self.projection_on_sets(run)?
+            && self.all_blocks().any(|block| block.properties.set)
         {
             self.findings.projections += 1;
             let outside = Measures { veto: Some(Veto::OutsideDomain), ..measures };
-            measures = self.try_answer(projection, state, run)?.unwrap_or(outside);
+            // Uneven units can defeat the projection, so every other one is Euclidean.
+            let is_even = self.findings.projections.is_multiple_of(2);
+            let units = if is_even { &Diagonal::Uniform(1.0) } else { &self.columns };
+            measures = match self.projection_on_sets(units, run)? {
+                Some(projection) => self.try_answer(projection, state, run)?.unwrap_or(outside),
+                None => outside,
+            };
         }
         Ok(measures)
     }

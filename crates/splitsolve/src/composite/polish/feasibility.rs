@@ -1,6 +1,7 @@
 //! Solves with the sets alone: for a proof that they have no point in common, or for the nearest one.
 
 use splitsolve_core::{Halt, Run, Status};
+use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::axpy;
 
 use super::program::inner_settings;
@@ -24,17 +25,15 @@ impl Split {
         sets.fold(Objective::default(), |sum, block| sum + block.term.clone().into())
     }
 
-    /// The point of the sets that is nearest to the answer, unless there is none or it is not found.
+    /// The point of the sets that is nearest to the answer in these squared units, unless there is none or it is not found.
     /// It is solved for as a correction, whose accuracy owes nothing to the origin.
     pub(in crate::composite) fn projection_on_sets(
         &self,
+        units: &Diagonal,
         run: &Run<'_>,
     ) -> crate::Result<Option<Vec<f64>>> {
         let (sets, shape, mut x) = (self.sets(), &self.point.shape, self.point.answer().to_vec());
-        if sets.terms().is_empty() {
-            return Ok(None);
-        }
-        let weights: Vec<f64> = (0..x.len()).map(|j| self.columns.at(j)).collect();
+        let weights: Vec<f64> = (0..x.len()).map(|j| units.at(j)).collect();
         let back: Vec<f64> = x.iter().map(|x| -x).collect();
         let nearest = sets.shifted(back, shape)? + squared_l2(Parameter::array(&weights, shape)?)?;
         let settings = inner_settings(run, self.tol);
