@@ -252,3 +252,18 @@ def test_a_frozen_worker_does_not_hold_a_consensus_past_its_time_limit(client, f
     with pytest.warns(ss.ConvergenceWarning, match="time_limit"):
         result = ss.consensus(fs, lam * fn.L1(), client=client, **freezing)
     assert result.objective < sum(f(0 * result.x) for f in fs)
+
+
+def test_newton_finishes_blocks_with_kinks_after_the_loss_of_a_worker(client):
+    rng = np.random.default_rng(0)
+    X = np.c_[np.ones(60), rng.standard_normal((60, 5))]
+    y = X @ rng.standard_normal(6) + rng.standard_normal(60)
+    least = ss.minimize(fn.L1().of(X, y), tol=1e-9).objective
+    X[:, 1] = 1.7e9 + 1e5 * X[:, 1]
+    fs = [fn.L1().of(X[k::3], y[k::3]) for k in range(3)]
+    calm = ss.consensus(fs, client=client)
+    callback, killed = killer(client, calm.iterations - 2)
+    for result in (calm, ss.consensus(fs, client=client, callback=callback)):
+        assert (result.status, result.finished_by) == ("solved", "newton")
+        assert abs(X @ result.x - y).sum() == pytest.approx(least, rel=1e-5)
+    assert killed
