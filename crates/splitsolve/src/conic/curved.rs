@@ -3,10 +3,11 @@
 use splitsolve_core::{Halt, Run, Status};
 use splitsolve_linalg::{Kkt, Layout, Matrix, Sparse, Stop};
 
-use super::Conic;
 use super::admm::ConeSplitting;
+use super::block::Block;
 use super::lifting::{Lifting, Splits};
 use super::model::Model;
+use super::{Cone, Conic};
 use crate::evidence::Magnitudes;
 use crate::program::shell::{Outline, Prepared, Program, Shell};
 use crate::qp::QpAnalysis;
@@ -93,7 +94,13 @@ impl Program for Conic<'_> {
         let ConeSplitting { model, best, .. } = kernel;
         model.user_x(&best.x, &mut out.x);
         model.user_y(&mut best.y, &mut out.y, &mut out.y_bounds)?;
-        let mut slack = best.s.clone();
+        let mut slack = model.slack(&best.x);
+        // An inequality that holds has its exact slack, and a cone the nearby one that lies in it.
+        for Block { cone, rows, .. } in model.blocks() {
+            let is_inequality = matches!(cone, Cone::Nonnegative(_));
+            rows.clone()
+                .for_each(|i| slack[i] = if is_inequality { slack[i].max(0.0) } else { best.s[i] });
+        }
         model.units.unscale_slack(model.blocks(), &mut slack);
         model.lifting.lower_slack(slack, self, &mut out.z);
         Ok(())

@@ -63,10 +63,11 @@ impl Entries {
         let unit = |i: usize| model.change.as_ref().map_or(1.0, |change| change.rows[i].recip());
         let residuals = (0..s.len()).map(|i| s[i] - (b[i] - ax[i])).collect();
         let rows = Self { residuals, terms, floors: floors(model.a(), b, unit) };
-        // Nor may an `x` that runs away drown a row's constant.
+        let others = without_largest_term(model.a(), x, (LEAST_TERMS.0 * length).min(1.0));
         let longest = |i: usize| match b[i] == 0.0 {
             true => length,
-            false => length.min(FAR * (sizes[i] + b[i].abs() + unit(i))),
+            // The constant may be one variable's level. Nor may an `x` that runs away drown it.
+            false => length.min(others[i] + sizes[i]).min(FAR * (sizes[i] + b[i].abs() + unit(i))),
         };
         let error = rows.error(longest);
         (rows, error)
@@ -126,6 +127,17 @@ impl Entries {
                 .any(|j| residuals[j].abs() > (UNSUPPORTED * terms[j]).max(self.floors[j]))
         })
     }
+}
+
+/// `|a||x|` without each row's largest term, where `|x|` counts as at least `least`. It is infinite
+/// for a row that has no other.
+fn without_largest_term(a: &Matrix<'_>, x: &[f64], least: f64) -> Vec<f64> {
+    let mut rows = vec![(0.0_f64, 0.0); a.rows()];
+    a.for_each(|row, col, value| {
+        let ((largest, others), term) = (rows[row], value.abs() * x[col].abs().max(least));
+        rows[row] = (largest.max(term), others + largest.min(term));
+    });
+    rows.into_iter().map(|(_, others)| if others > 0.0 { others } else { f64::INFINITY }).collect()
 }
 
 /// `Px + q + A'y`, and the sizes of its terms.

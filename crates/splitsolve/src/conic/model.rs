@@ -172,6 +172,14 @@ impl Model {
         self.system.kkt.p()
     }
 
+    /// `b - Ax`.
+    pub(super) fn slack(&self, x: &[f64]) -> Vec<f64> {
+        let mut slack = vec![0.0; self.b.len()];
+        self.a().multiply(x, &mut slack);
+        slack.iter_mut().zip(&self.b).for_each(|(slack, b)| *slack = b - *slack);
+        slack
+    }
+
     /// Writes the user's variables.
     pub(super) fn user_x(&self, x: &[f64], out: &mut [f64]) {
         let values = x.iter().zip(&self.units.columns);

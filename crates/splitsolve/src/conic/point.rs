@@ -37,8 +37,7 @@ impl Point {
         let given = start.x.iter().zip(&model.units.columns);
         self.x.iter_mut().zip(given).for_each(|(x, (given, unit))| *x = given / unit);
         model.share_slack(&mut self.x)?;
-        model.a().multiply(&self.x, &mut self.s);
-        self.s.iter_mut().zip(&model.b).for_each(|(s, b)| *s = b - *s);
+        self.s = model.slack(&self.x);
         if let Some(y) = &start.y {
             model.lifting.lift_multipliers(y, &mut self.y);
             model.units.scale_multipliers(model.blocks(), &mut self.y);

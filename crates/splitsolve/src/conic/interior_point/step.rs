@@ -110,8 +110,7 @@ impl Embedding {
     pub(super) fn start(&mut self, model: &Model, near: Option<(&Point, f64)>) {
         model.p().multiply(&model.center, &mut self.q);
         axpy(1.0, &model.system.q, &mut self.q);
-        model.a().multiply(&model.center, &mut self.b);
-        self.b.iter_mut().zip(&model.b).for_each(|(own, b)| *own = b - *own);
+        self.b = model.slack(&model.center);
         self.point.parts().into_iter().for_each(|part| part.fill(0.0));
         let Point { x, s, y } = &mut self.point;
         for Member { scaling, rows, .. } in &self.system.members {
