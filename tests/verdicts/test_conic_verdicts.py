@@ -16,6 +16,7 @@ UNBALANCED = {
     "fourth power": (cp.Minimize(x**4), [x >= 1000], 1e12),
     "eighth power": (cp.Minimize(x**8), [x >= 100], 1e16),
     "tiny fourth power": (cp.Minimize(x**4), [x >= 1e-4], 1e-16),
+    "small eighth power": (cp.Minimize(x**8), [x >= 0.1], 1e-8),
     "worst square": (cp.Minimize(cp.max(cp.square(x - np.array([1e6, 3e6])))), [], 1e12),
     "bounded square": (cp.Maximize(x), [cp.square(x) <= 1e8], 1e4),
     "root": (cp.Minimize(x), [cp.sqrt(x) >= 1e6], 1e12),
@@ -44,6 +45,20 @@ def test_admm_alone_is_right_or_says_that_it_has_not_finished(name):
     problem = cp.Problem(objective, constraints)
     problem.solve(solver=SplitSolve(), max_iter=1000, polish=False)
     assert problem.status == "user_limit" or problem.value / expected == pytest.approx(1, rel=1e-4)
+
+
+def test_a_close_fit_is_not_taken_for_an_exact_one():
+    problem = cp.Problem(cp.Minimize(cp.sum(cp.power(x - np.array([0.999, 1.001, 1.001]), 4))))
+    problem.solve(solver=SplitSolve(), max_iter=500)
+    # The derivative vanishes where (x - 0.999)³ = 2 (1.001 - x)³.
+    assert x.value == pytest.approx(0.999 + 0.002 / (1 + 2 ** (-1 / 3)), abs=1e-5)
+
+
+def test_an_objective_that_does_vanish():
+    problem = cp.Problem(cp.Minimize(cp.sum(cp.power(x - np.ones(3), 4))))
+    problem.solve(solver=SplitSolve(), max_iter=200)
+    assert problem.status == "optimal"
+    assert x.value == pytest.approx(1, abs=1e-3)
 
 
 def in_money(name, money):

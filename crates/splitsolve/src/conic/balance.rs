@@ -16,6 +16,10 @@ const NEGLIGIBLE: f64 = 1e-12;
 /// Units that are off by less than this factor cost no accuracy and few iterations.
 const HARMLESS: f64 = 300.0;
 
+/// Four in five normal deviates lie within four powers of two of each other, and a gap of this
+/// many is rare.
+const EVEN_OCTAVES: i64 = 5;
+
 /// The weight in the fit of a constant that may be a far bound. It is small, so that such a bound
 /// stands out from the fit, and does not drag it.
 const BOUND_WEIGHT: f64 = 0.1;
@@ -28,7 +32,7 @@ const LARGE_BOUND: f64 = 1e5;
 const MOST_FITS: usize = 4;
 
 /// Conjugate gradients stop when the mean logarithm of each row and column is this near zero,
-const FIT_TOLERANCE: f64 = 3e-3;
+const FIT_TOLERANCE: f64 = 1e-2;
 /// or after this many steps, which are enough for all but long chains.
 const MOST_FIT_STEPS: usize = 50;
 
@@ -41,9 +45,16 @@ const FINEST_UNIT: f64 = 1e-6;
 pub(super) fn from_data(blocks: &[Block], data: Data) -> Result<(Units, Data, Vec<usize>)> {
     let first = equilibrate(blocks, &data, &[]);
     let data = first.scale_data(blocks, data)?;
-    let Some((fitted, far)) = fit_logarithms(blocks, &data, &first) else {
+    if is_even(&data.b) && is_even(&data.q) {
         return Ok((first, data, Vec::new()));
-    };
+    }
+    let (fitted, far) = fit_logarithms(blocks, &data, &first);
+    let is_harmless = |unit: &f64| (1.0 / HARMLESS..HARMLESS).contains(unit);
+    if !fitted.are_normal()
+        || far.is_empty() && fitted.rows.iter().chain(&fitted.columns).all(is_harmless)
+    {
+        return Ok((first, data, Vec::new()));
+    }
     let data = fitted.scale_data(blocks, data)?;
     let last = equilibrate(blocks, &data, &far);
     let data = last.scale_data(blocks, data)?;
@@ -111,21 +122,15 @@ struct Entry {
 }
 
 /// The units that bring the entries of `[A b; q' 0]` nearest to 1, by least squares on their
-/// logarithms, and the rows that are far bounds. `None` says that the present `units` will do.
+/// logarithms, and the rows that are far bounds. `data` is in these `units`.
 ///
 /// Unlike Ruiz's, this scaling of Curtis and Reid is the same from any units. It sees `b`, and so
 /// finds that `x² <= t` with `x` near 1e6 needs `t` near 1e12.
-fn fit_logarithms(blocks: &[Block], data: &Data, units: &Units) -> Option<(Units, Vec<usize>)> {
-    let is_even = |values: &[f64]| {
-        let least = vector::norm_inf(values) / HARMLESS;
-        values.iter().all(|value| *value == 0.0 || value.abs() >= least)
-    };
-    if is_even(&data.b) && is_even(&data.q) {
-        return None;
-    }
+fn fit_logarithms(blocks: &[Block], data: &Data, units: &Units) -> (Units, Vec<usize>) {
     // The unknowns are the logarithms of the factors of the rows, the columns, `b`, `q` and `P`.
     let (m, n) = (data.b.len(), data.q.len());
-    let (of_b, of_q, of_p, mut entries) = (m + n, m + n + 1, m + n + 2, Vec::new());
+    let (of_b, of_q, of_p, mut entries) =
+        (m + n, m + n + 1, m + n + 2, Vec::with_capacity(data.a.values().len() + m + n));
     let mut push = |row: usize, column: usize, value: f64, weight: f64| {
         if value.is_normal() {
             let log = value.abs().ln() as f32;
@@ -176,10 +181,38 @@ fn fit_logarithms(blocks: &[Block], data: &Data, units: &Units) -> Option<(Units
     }
     let rows = logs[..m].iter().map(|log| (-log - logs[of_b]).exp()).collect();
     let columns = logs[m..of_b].iter().map(|log| (log - logs[of_b]).exp()).collect();
-    let units = Units { columns, rows, cost: 1.0 };
-    let is_harmless = |unit: &f64| (1.0 / HARMLESS..HARMLESS).contains(unit);
-    let will_do = far.is_empty() && units.rows.iter().chain(&units.columns).all(is_harmless);
-    (!will_do && units.are_normal()).then_some((units, far))
+    (Units { columns, rows, cost: 1.0 }, far)
+}
+
+/// The size of a typical term of the objective by that fit, for `data` that is in these `units`.
+pub(super) fn objective_size(blocks: &[Block], data: &Data, units: &Units) -> f64 {
+    let columns = fit_logarithms(blocks, data, units).0.columns;
+    let terms = data.q.iter().zip(data.p.diagonal()).zip(columns);
+    typical(terms.map(|((q, p), unit)| unit * q.abs().max(p * unit))).unwrap_or(1.0)
+}
+
+/// Whether magnitudes are as alike as chance leaves them, which puts a few near zero. Units show
+/// as a wide spread of the bulk, or as a gap.
+fn is_even(values: &[f64]) -> bool {
+    let sizes = values.iter().filter(|value| value.is_normal()).map(|&value| exponent(value));
+    let (Some(least), Some(most)) = (sizes.clone().min(), sizes.clone().max()) else { return true };
+    if most - least <= EVEN_OCTAVES {
+        return true;
+    }
+    let mut counts = vec![0; (most - least + 1) as usize];
+    sizes.for_each(|size| counts[(size - least) as usize] += 1);
+    let (total, mut below) = (counts.iter().sum::<usize>(), 0);
+    let is_in_bulk = |&&count: &&usize| {
+        below += count;
+        10 * below > total && 10 * (below - count) < 9 * total
+    };
+    counts.iter().filter(is_in_bulk).count() <= EVEN_OCTAVES as usize + 1
+        && counts.split(|&count| count > 0).all(|gap| gap.len() < EVEN_OCTAVES as usize)
+}
+
+/// The logarithm to base 2 of a magnitude, rounded down.
+pub(super) fn exponent(value: f64) -> i64 {
+    (value.abs().to_bits() >> 52) as i64 - 1023
 }
 
 /// Where the misfits in a column first leave a gap that is not harmless.
@@ -206,10 +239,14 @@ fn least_squares(blocks: &[Block], entries: &[Entry], logs: &mut [f64]) {
     // Adds up a weighted term of each entry by rows and columns. A tied row passes its sum on.
     fn gather(blocks: &[Block], entries: &[Entry], term: impl Fn(&Entry) -> f64, sums: &mut [f64]) {
         sums.fill(0.0);
-        for entry in entries {
-            let term = f64::from(entry.weight) * term(entry);
-            sums[entry.row as usize] += term;
-            sums[entry.column as usize] += term;
+        for row in entries.chunk_by(|a, b| a.row == b.row) {
+            let mut sum = 0.0;
+            for entry in row {
+                let term = f64::from(entry.weight) * term(entry);
+                sums[entry.column as usize] += term;
+                sum += term;
+            }
+            sums[row[0].row as usize] += sum;
         }
         for_each_tie(blocks, |tie| {
             let sum = std::mem::take(&mut sums[tie.row]);

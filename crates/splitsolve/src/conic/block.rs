@@ -24,6 +24,13 @@ pub(super) struct Block {
     pub(super) is_rotated: bool,
 }
 
+impl Block {
+    /// Whether the cone bounds a power or an exponential, which can be far smaller than its argument.
+    pub(super) fn is_unlike_a_norm(&self) -> bool {
+        self.is_rotated || matches!(self.cone, Cone::Exponential | Cone::Power(_))
+    }
+}
+
 /// The cones, each at its simplest, with their rows. Those with none are left out.
 pub(super) fn blocks(cones: &[Cone]) -> impl Iterator<Item = Block> {
     cones.iter().filter(|cone| cone.rows() > 0).scan(0, |next, cone| {

@@ -33,6 +33,7 @@ pub(super) fn update(
     let Some(Prepared { kernel, interior_point, driver, .. }) = &mut shell.prepared else {
         return Ok(());
     };
+    kernel.gauge.objective_size = None;
     let model = &mut kernel.model;
     if new_matrices && !model.set_matrices(&whole_hessian(problem)?, problem)?
         || !model.set_vectors(problem)

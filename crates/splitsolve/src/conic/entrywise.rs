@@ -9,10 +9,10 @@
 //! both sides alike.
 
 use splitsolve_linalg::Matrix;
-use splitsolve_linalg::vector::axpy;
+use splitsolve_linalg::vector::{larger, norm_inf, reduce, vectorized};
 
 use super::Cone;
-use super::balance::absolute_product;
+use super::balance::{absolute_product, exponent};
 use super::block::{Side, clean, magnitudes};
 use super::model::Model;
 use super::point::Point;
@@ -52,40 +52,78 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    /// The primal residual at a point with the product `ax`, and its worst error.
-    pub(super) fn of_rows(model: &Model, Point { x, s, .. }: &Point, ax: &[f64]) -> (Self, f64) {
-        let (b, sizes, mut terms) =
-            (&model.b, magnitudes(model.blocks(), s), absolute_product(model.a(), x));
+    /// The primal and the dual residual at a point with these products, and the former's error.
+    pub(super) fn at(
+        model: &Model,
+        point: &Point,
+        [ax, px, aty]: [&[f64]; 3],
+    ) -> (Self, Self, f64) {
+        let (Point { x, s, y }, b, q) = (point, &model.b, &model.system.q);
+        let sizes = magnitudes(model.blocks(), s);
+        let least_x = (LEAST_TERMS.0 * norm_inf(&sizes)).min(1.0);
+        let (sums, pulls) = absolute_sums(model.a(), x, least_x, &magnitudes(model.blocks(), y));
+        let change = model.change.as_ref();
+
+        let unit = |i: usize| change.map_or(1.0, |change| change.rows[i].recip());
+        let rows = Self::new(
+            (0..s.len()).map(|i| s[i] - (b[i] - ax[i])).collect(),
+            (0..s.len()).map(|i| sums[i].all + sizes[i] + b[i].abs()).collect(),
+            (model.a(), b),
+            unit,
+        );
         // A distant origin adds to the terms, but not to the slacks. Far bounds say nothing.
-        let lengths = sizes.iter().zip(&terms).map(|(s, terms)| s.min(FAR * terms));
-        let length = lengths.fold(0.0, f64::max);
-        terms.iter_mut().zip(&sizes).zip(b).for_each(|((terms, s), b)| *terms += s + b.abs());
-        let unit = |i: usize| model.change.as_ref().map_or(1.0, |change| change.rows[i].recip());
-        let residuals = (0..s.len()).map(|i| s[i] - (b[i] - ax[i])).collect();
-        let rows = Self { residuals, terms, floors: floors(model.a(), b, unit) };
-        let others = without_largest_term(model.a(), x, (LEAST_TERMS.0 * length).min(1.0));
-        let longest = |i: usize| match b[i] == 0.0 {
+        let length = sizes.iter().zip(&sums).map(|(s, sum)| s.min(FAR * sum.all)).fold(0.0, larger);
+        let row_error = rows.error(|i| match b[i] == 0.0 {
             true => length,
             // The constant may be one variable's level. Nor may an `x` that runs away drown it.
-            false => length.min(others[i] + sizes[i]).min(FAR * (sizes[i] + b[i].abs() + unit(i))),
-        };
-        let error = rows.error(longest);
-        (rows, error)
+            false => {
+                length.min(sums[i].others + sizes[i]).min(FAR * (sizes[i] + b[i].abs() + unit(i)))
+            }
+        });
+
+        let curvatures = absolute_product(model.p(), x);
+        let columns = Self::new(
+            (0..x.len()).map(|j| px[j] + q[j] + aty[j]).collect(),
+            (0..x.len()).map(|j| curvatures[j] + q[j].abs() + pulls[j]).collect(),
+            (&model.a().view().transposed(), q),
+            |j| change.map_or(1.0, |change| change.columns[j] * change.cost),
+        );
+        (rows, columns, row_error)
     }
 
-    /// The dual residual at a point with the product `px`, and its worst error.
-    pub(super) fn of_columns(model: &Model, point: &Point, px: &[f64]) -> (Self, f64) {
-        let unit =
-            |j: usize| model.change.as_ref().map_or(1.0, |change| change.columns[j] * change.cost);
-        let floors = floors(&model.a().view().transposed(), &model.system.q, unit);
-        let [residuals, terms] = stationarity(model, &point.x, &point.y, px);
-        let columns = Self { residuals, terms, floors };
-        let error = columns.error(|_| f64::INFINITY);
-        (columns, error)
+    /// The entries for the rows of `matrix`. `unit` is the data's size in each.
+    fn new(
+        residuals: Vec<f64>,
+        terms: Vec<f64>,
+        (matrix, constants): (&Matrix<'_>, &[f64]),
+        unit: impl Fn(usize) -> f64,
+    ) -> Self {
+        let floor = |at: usize| {
+            if constants[at] == 0.0 { LEAST_TERMS.1 } else { LEAST_CONSTANT * unit(at).min(1.0) }
+        };
+        let mut floors: Vec<f64> = (0..terms.len()).map(floor).collect();
+        let vanishes = |at: usize| constants[at] == 0.0 && terms[at] < LEAST_TERMS.1;
+        if (0..terms.len()).any(vanishes) {
+            // The mean of the binary exponents, which one outlying coefficient barely moves.
+            let mut exponents = vec![(0_i64, 0_i64); terms.len()];
+            matrix.for_each(|row, _, value| {
+                if vanishes(row) && value != 0.0 {
+                    let (sum, count) = &mut exponents[row];
+                    (*sum, *count) = (*sum + exponent(value), *count + 1);
+                }
+            });
+            for (floor, (sum, count)) in
+                floors.iter_mut().zip(exponents).filter(|(_, (_, count))| *count > 0)
+            {
+                *floor = (LEAST_TERMS.0 * 2_f64.powi((sum / count) as i32))
+                    .clamp(LEAST_CONSTANT, LEAST_TERMS.1);
+            }
+        }
+        Self { residuals, terms, floors }
     }
 
     /// The worst relative error, where the terms of each entry count as at most `largest`.
-    fn error(&self, largest: impl Fn(usize) -> f64) -> f64 {
+    pub(super) fn error(&self, largest: impl Fn(usize) -> f64) -> f64 {
         let scale = |at: usize| self.terms[at].min(largest(at)).max(self.floors[at]);
         let errors = (0..self.terms.len()).map(|at| self.residuals[at].abs() / scale(at));
         errors.fold(0.0, f64::max) / ENTRY_SLACK
@@ -101,12 +139,13 @@ impl Entries {
         point: &Point,
         px: &[f64],
     ) -> bool {
-        let (mut y, mut last) = (point.y.clone(), None::<[Vec<f64>; 2]>);
+        let (q, mut last) = (&model.system.q, None::<[Vec<f64>; 3]>);
         for _ in 0..LONGEST_CHAIN {
-            let [residuals, terms] =
-                last.as_ref().map_or([&self.residuals, &self.terms], |last| last.each_ref());
+            let [y, residuals, terms] = last
+                .as_ref()
+                .map_or([&point.y, &self.residuals, &self.terms], |last| last.each_ref());
             let must_vanish = |j: usize| {
-                model.system.q[j] == 0.0
+                q[j] == 0.0
                     && px[j] == 0.0
                     && 2.0 * residuals[j].abs() > terms[j]
                     && terms[j] < self.floors[j]
@@ -114,61 +153,74 @@ impl Entries {
             if !(0..terms.len()).any(must_vanish) {
                 break;
             }
+            let (mut y, mut residuals) = (y.clone(), vec![0.0; q.len()]);
             model.a().for_each(|row, col, value| {
                 if value != 0.0 && must_vanish(col) {
                     y[row] = 0.0;
                 }
             });
             clean(model.blocks(), &mut y, 0.0, Side::Dual);
-            last = Some(stationarity(model, &point.x, &y, px));
+            model.a().multiply_transposed(&y, &mut residuals);
+            let mut terms =
+                absolute_product(&model.a().view().transposed(), &magnitudes(model.blocks(), &y));
+            for j in 0..q.len() {
+                (residuals[j], terms[j]) =
+                    (residuals[j] + px[j] + q[j], terms[j] + px[j].abs() + q[j].abs());
+            }
+            last = Some([y, residuals, terms]);
         }
-        last.is_some_and(|[residuals, terms]| {
-            (0..terms.len())
-                .any(|j| residuals[j].abs() > (UNSUPPORTED * terms[j]).max(self.floors[j]))
+        last.is_some_and(|[_, residuals, terms]| {
+            let allowed =
+                |j: usize| (UNSUPPORTED * terms[j].max(self.terms[j])).max(self.floors[j]);
+            (0..terms.len()).any(|j| residuals[j].abs() > allowed(j))
         })
     }
 }
 
-/// `|a||x|` without each row's largest term, where `|x|` counts as at least `least`. It is infinite
-/// for a row that has no other.
-fn without_largest_term(a: &Matrix<'_>, x: &[f64], least: f64) -> Vec<f64> {
-    let mut rows = vec![(0.0_f64, 0.0); a.rows()];
-    a.for_each(|row, col, value| {
-        let ((largest, others), term) = (rows[row], value.abs() * x[col].abs().max(least));
-        rows[row] = (largest.max(term), others + largest.min(term));
-    });
-    rows.into_iter().map(|(_, others)| if others > 0.0 { others } else { f64::INFINITY }).collect()
+/// The magnitudes of the terms of a row of `Ax`.
+struct RowTerms {
+    all: f64,
+    /// All but the largest, or infinity if there is no other.
+    others: f64,
 }
 
-/// `Px + q + A'y`, and the sizes of its terms.
-fn stationarity(model: &Model, x: &[f64], y: &[f64], px: &[f64]) -> [Vec<f64>; 2] {
-    let (transposed, q, mut residuals) =
-        (model.a().view().transposed(), &model.system.q, vec![0.0; x.len()]);
-    transposed.multiply(y, &mut residuals);
-    let mut terms = absolute_product(&transposed, &magnitudes(model.blocks(), y));
-    axpy(1.0, &absolute_product(model.p(), x), &mut terms);
-    for j in 0..x.len() {
-        (residuals[j], terms[j]) = (px[j] + q[j] + residuals[j], terms[j] + q[j].abs());
-    }
-    [residuals, terms]
-}
-
-/// The least that the terms of each row of `matrix` count as. `unit` is the data's size in a row.
-fn floors(matrix: &Matrix<'_>, constants: &[f64], unit: impl Fn(usize) -> f64) -> Vec<f64> {
-    // The mean of the binary exponents, which one outlying coefficient barely moves.
-    let mut exponents = vec![(0_i64, 0_i64); constants.len()];
-    matrix.for_each(|row, _, value| {
-        if value != 0.0 {
-            let (sum, count) = &mut exponents[row];
-            (*sum, *count) = (*sum + (value.abs().to_bits() >> 52) as i64 - 1023, *count + 1);
-        }
-    });
-    let floor = |(row, (sum, count)): (usize, (i64, i64))| match constants[row] == 0.0 {
-        true => (LEAST_TERMS.0 * 2_f64.powi((sum / count.max(1)) as i32))
-            .clamp(LEAST_CONSTANT, LEAST_TERMS.1),
-        false => LEAST_CONSTANT * unit(row).min(1.0),
+/// In one pass over `a`, which is stored by rows: the terms of `ax`, and `|a|'weights`. Among the
+/// `others`, `|x|` counts as at least `least`.
+fn absolute_sums(
+    a: &Matrix<'_>,
+    x: &[f64],
+    least: f64,
+    weights: &[f64],
+) -> (Vec<RowTerms>, Vec<f64>) {
+    let mut columns = vec![0.0; x.len()];
+    let terms = |[a, x]: [f64; 2]| {
+        let raised = a.abs() * larger(x.abs(), least);
+        [raised, raised, (a * x).abs()]
     };
-    exponents.into_iter().enumerate().map(floor).collect()
+    let row = |(row, &weight): (usize, &f64)| {
+        let [largest, raised, all] = match a {
+            Matrix::Dense(a) => vectorized(
+                #[inline(always)]
+                || {
+                    columns
+                        .iter_mut()
+                        .zip(a.lane(row))
+                        .for_each(|(sum, a)| *sum += weight * a.abs());
+                    reduce::<2, 3, 1>([a.lane(row), x], terms)
+                },
+            ),
+            Matrix::Sparse(a) => {
+                let (places, values) = a.lane(row);
+                places.iter().zip(values).fold([0.0; 3], |sums, (&col, &a)| {
+                    columns[col as usize] += weight * a.abs();
+                    let terms = terms([a, x[col as usize]]);
+                    [larger(sums[0], terms[0]), sums[1] + terms[1], sums[2] + terms[2]]
+                })
+            }
+        };
+        RowTerms { all, others: if raised > largest { raised - largest } else { f64::INFINITY } }
+    };
+    (weights.iter().enumerate().map(row).collect(), columns)
 }
 
 /// The worst error in a single cone's `s'y`, and the size of objective that this test amounts to.

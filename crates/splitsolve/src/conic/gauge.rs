@@ -4,6 +4,7 @@ use splitsolve_core::{Measures, Residual, Veto};
 use splitsolve_linalg::vector::{self, norm_inf, norm2, reduce, vectorized};
 
 use super::Cone;
+use super::balance::objective_size;
 use super::block::Block;
 use super::entrywise::{self, Entries, FAR};
 use super::lifting::Source;
@@ -11,6 +12,7 @@ use super::model::Model;
 use super::point::Point;
 use crate::Result;
 use crate::program::stopping::{Gap, Side, VANISHING, judge};
+use crate::program::system::System;
 
 /// In the user's units a residual is judged against a norm, plus this fraction of its own terms.
 /// Without that, terms far above the norm would have to cancel to less than their rounding.
@@ -28,6 +30,8 @@ pub(super) struct Gauge {
     /// What the last point's scaled gap was judged against, and the least that this can be.
     pub(super) gap_scale: f64,
     gap_floor: f64,
+    /// The size that the data suggests for the objective, once a verdict has rested on that.
+    pub(super) objective_size: Option<f64>,
 }
 
 impl Gauge {
@@ -35,7 +39,16 @@ impl Gauge {
         let [ax, px, aty, offset] = [&model.b, &model.system.q, &model.system.q, &model.system.q]
             .map(|like| vec![0.0; like.len()]);
         let inverse_units = model.units.columns.iter().map(|unit| unit.recip()).collect();
-        Self { ax, px, aty, offset, inverse_units, gap_scale: 1.0, gap_floor: 0.0 }
+        Self {
+            ax,
+            px,
+            aty,
+            offset,
+            inverse_units,
+            gap_scale: 1.0,
+            gap_floor: 0.0,
+            objective_size: None,
+        }
     }
 
     /// Measures the point by norms. If it passes at `tol`, it is measured as the user would get it,
@@ -46,7 +59,17 @@ impl Gauge {
         point: &mut Point,
         tol: f64,
     ) -> Result<Measures> {
-        let lifted = self.by_norms(model, point);
+        let mut lifted = self.by_norms(model, point);
+        // The scaling made the objective about 1, unless it left cones unbalanced to save time.
+        if lifted.entrywise <= tol
+            && self.gap_scale <= self.gap_floor
+            && self.objective_size.is_none()
+            && model.change.is_none()
+        {
+            let size = objective_size(model.blocks(), &model.data(), &model.units);
+            self.objective_size = Some(size.min(1.0));
+            lifted = self.by_norms(model, point);
+        }
         if !(lifted.entrywise <= tol) {
             return Ok(lifted);
         }
@@ -68,7 +91,8 @@ impl Gauge {
         Ok(self.by_entries(model, &joined, measures))
     }
 
-    fn by_norms(&mut self, model: &Model, point: &mut Point) -> Measures {
+    /// The cheap tests, which rank the points of a run.
+    pub(super) fn by_norms(&mut self, model: &Model, point: &mut Point) -> Measures {
         let Point { x, s, y } = point;
         model.a().multiply(x, &mut self.ax);
         model.a().multiply_transposed(y, &mut self.aty);
@@ -87,22 +111,34 @@ impl Gauge {
         rows.scaled.scale = rows.scaled.scale.max(VANISHING);
         cols.scaled.scale = cols.scaled.scale.max(least);
         // The gap is `y'(b - Ax) + x'(Px + q + A'y)`. So summed, levels cancel before they round.
-        let terms = |first: [&Vec<f64>; 4], term: fn([f64; 4]) -> f64| {
-            reduce::<4, 1, 0>(first.map(Vec::as_slice), |entry| [term(entry)])[0]
-        };
-        let value = terms([y, &model.b, &self.ax, y], |[y, b, ax, _]| y * (b - ax))
-            + terms([&self.offset, &self.px, &model.system.q, &self.aty], |[x, px, q, aty]| {
-                x * (px + q + aty)
-            });
+        let ([slack], [stationarity, magnitude]) = vectorized(
+            #[inline(always)]
+            || {
+                let System { q, curvatures, .. } = &model.system;
+                let columns = [&self.offset[..], &self.px, q, &self.aty, x, curvatures];
+                (
+                    reduce::<3, 1, 0>(
+                        [y, &model.b, &self.ax],
+                        #[inline(always)]
+                        |[y, b, ax]| [y * (b - ax)],
+                    ),
+                    reduce::<6, 2, 0>(
+                        columns,
+                        #[inline(always)]
+                        |[offset, px, q, aty, x, curvature]| {
+                            [offset * (px + q + aty), curvature * (x * x).min(FAR)]
+                        },
+                    ),
+                )
+            },
+        );
         let gap = Gap {
-            value,
-            magnitude: terms([x, &model.system.curvatures, x, x], |[x, curvature, ..]| {
-                curvature * (x * x).min(FAR)
-            }),
+            value: slack + stationarity,
+            magnitude,
             xpx: vector::dot(x, &self.px),
             qx: vector::dot(x, &model.system.q),
             support: vector::dot(y, &model.b),
-            floor: least * (x.len().max(1) as f64).sqrt(),
+            floor: least * self.objective_size.unwrap_or(1.0) * (x.len().max(1) as f64).sqrt(),
         };
         let (mut measures, gap_scale) = judge(rows, cols, gap, model.system.cost);
         model.system.waive_optimality(&mut measures, rows.scaled);
@@ -122,14 +158,15 @@ impl Gauge {
     /// Adds the tests of single entries to the measures of the point last measured.
     fn by_entries(&mut self, model: &Model, point: &Point, mut measures: Measures) -> Measures {
         let (Model { system, units, lifting, .. }, Point { x, y, .. }) = (model, point);
-        let (mut rows, row_error) = Entries::of_rows(model, point, &self.ax);
+        let (mut rows, mut columns, row_error) =
+            Entries::at(model, point, [&self.ax, &self.px, &self.aty]);
         measures.entrywise = measures.entrywise.max(row_error);
         if !system.seeks_feasibility() {
-            let (mut columns, column_error) = Entries::of_columns(model, point, &self.px);
             let (product_error, gap_scale) =
                 entrywise::complementarity(model, point, &rows, &columns, self.gap_scale);
             self.gap_scale = self.gap_scale.min(gap_scale);
-            measures.entrywise = measures.entrywise.max(column_error).max(product_error);
+            measures.entrywise =
+                measures.entrywise.max(columns.error(|_| f64::INFINITY)).max(product_error);
             measures.veto = columns
                 .rests_on_vanishing_multipliers(model, point, &self.px)
                 .then_some(Veto::Diverging);

@@ -84,8 +84,7 @@ impl Model {
     /// The same problem, centred on a point inside the cones and in the units that suit it, if
     /// those do not overflow. `mu` is the point's mean product of `s` and `y`.
     pub(super) fn around(&self, point: &Point, mu: f64) -> Result<Option<Self>> {
-        let System { kkt, q, cost, .. } = &self.system;
-        let data = Data { p: kkt.p().clone(), q: q.clone(), a: kkt.a().clone(), b: self.b.clone() };
+        let (System { kkt, cost, .. }, data) = (&self.system, self.data());
         let change = balance::from_point(self.blocks(), &data, point, mu);
         let units = self.units.clone().then(&change);
         if !units.are_normal() {
@@ -106,6 +105,15 @@ impl Model {
             scaled_for: None,
             ..*self
         }))
+    }
+
+    pub(super) fn data(&self) -> Data {
+        Data {
+            p: self.p().clone(),
+            q: self.system.q.clone(),
+            a: self.a().clone(),
+            b: self.b.clone(),
+        }
     }
 
     /// What the scaling rests on: the least, the typical and the largest size in `b`, each of the

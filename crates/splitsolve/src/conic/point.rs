@@ -31,6 +31,13 @@ impl Point {
         }
     }
 
+    /// Becomes `other`, in its own memory if that is large enough.
+    pub(super) fn copy_from(&mut self, other: &Self) {
+        self.x.clone_from(&other.x);
+        self.s.clone_from(&other.s);
+        self.y.clone_from(&other.y);
+    }
+
     /// Becomes the user's starting point. Its `s` and `y` may lie outside their cones.
     pub(super) fn set(&mut self, model: &Model, start: &WarmStart) -> Result<()> {
         self.parts().into_iter().for_each(|part| part.fill(0.0));

@@ -21,13 +21,14 @@ mod system;
 use std::sync::OnceLock;
 
 use splitsolve_core::{
-    Driver, Finisher, Goal, Halt, Measures, Method, Progress, Run, Schedule, Status,
+    Driver, Finisher, Goal, Halt, Measures, Method, Progress, Run, Schedule, Status, Veto,
 };
 use splitsolve_linalg::{KktMethod, Layout, vector};
 use step::{Aim, Embedding};
 
 use super::Cone;
 use super::admm::ConeSplitting;
+use super::block::Block;
 use super::model::Model;
 use super::point::Point;
 
@@ -57,8 +58,8 @@ const INFORMATIVE_MU: f64 = 1e-3;
 /// Once `mu` has fallen to this from 1, the steps only follow rounding.
 const LEAST_MU: f64 = 1e-24;
 
-/// An exponential cone can hide the objective's size from the data, as in `exp(x)` with `x >= -35`.
-/// So an objective that seems to vanish is solved again in its own units, this many times.
+/// A power or an exponential can hide the objective's size from the data, as in `exp(x)` with
+/// `x >= -35`. So one that seems to vanish is solved again in its own units, this many times.
 const MOST_REFINEMENTS: usize = 2;
 
 /// One attempt can follow the point through some eight orders of magnitude.
@@ -150,12 +151,16 @@ struct Attempt {
     mu: f64,
     last_halved: usize,
     halving: usize,
+    /// Whether a point has passed by norms and failed entry by entry.
+    was_refused: bool,
+    /// Whether it has found a solution that the next attempt is to refine.
+    is_over: bool,
 }
 
 impl Attempt {
     fn new(halving: usize) -> Self {
         let (least, mu) = ([f64::INFINITY, f64::INFINITY, 1.0], f64::INFINITY);
-        Self { steps: 0, least, last_gain: 0, mu, last_halved: 0, halving }
+        Self { least, mu, halving, ..Self::default() }
     }
 
     fn is_stuck(&mut self, mu: f64) -> bool {
@@ -258,6 +263,9 @@ impl Finisher<ConeSplitting> for InteriorPoint {
         run: &mut Run<'_>,
         goal: Goal,
     ) -> Result<Progress, Halt> {
+        if self.attempt.is_over {
+            return Ok(Progress::Stalled);
+        }
         // Finer units can magnify rounding into a proof.
         let may_prove = self.rescaled.is_none()
             || self.unrefined.is_none() && driver.best().error() > NEARLY_SOLVED;
@@ -270,7 +278,16 @@ impl Finisher<ConeSplitting> for InteriorPoint {
         {
             return Ok(self.give_up(original));
         }
-        let mut measures = measure(embedding, problem, goal)?;
+        // The tests of single entries are dear and seldom refuse, so they wait for the centring.
+        let defers = !self.attempt.was_refused && problem.model.lifting.splits.is_empty();
+        let mut measures = measure(embedding, problem, (!defers).then_some(goal.tol))?;
+        if measures.passes(goal.tol) {
+            center(embedding, problem, &mut measures, !defers, run, goal)?;
+        }
+        if defers && measures.entrywise <= goal.tol {
+            measures = problem.gauge.measure(&problem.model, &mut problem.point, goal.tol)?;
+            self.attempt.was_refused = !measures.passes(goal.tol);
+        }
         if measures.is_broken() {
             return Ok(self.give_up(original));
         }
@@ -279,28 +296,23 @@ impl Finisher<ConeSplitting> for InteriorPoint {
         let refines = passes
             && self.refinements < MOST_REFINEMENTS
             && run.settings.scales()
-            && problem.model.blocks().iter().any(|block| block.cone == Cone::Exponential)
+            && problem.model.blocks().iter().any(Block::is_unlike_a_norm)
             && problem.gauge.objective_vanishes(&problem.model, &problem.point);
         if refines
             || measures.veto.is_some()
             || self.attempt.steps == 1
             || mu * embedding.degree >= REPRESENTATIVE * problem.gauge.gap_scale
         {
-            self.anchor.0.clone_from(&problem.point);
+            self.anchor.0.copy_from(&problem.point);
             self.anchor.1 = mu;
         }
-        let mut proved = None;
-        if passes {
-            center(embedding, problem, &mut measures, run, goal)?;
-        } else if embedding.kappa > embedding.tau && may_prove {
-            proved = problem.search_for_proof()?;
-        }
+        let searches = !passes && embedding.kappa > embedding.tau && may_prove;
+        let proved = if searches { problem.search_for_proof()? } else { None };
         self.rescaled.iter().for_each(|rescaled| rescaled.copy_back(original, proved));
         if refines {
             (self.unrefined, self.refinements) =
                 (Some((original.point.clone(), measures)), self.refinements + 1);
-            run.iterations += 1;
-            return Ok(Progress::Stalled);
+            (self.attempt.is_over, measures.veto) = (true, Some(Veto::NoEstimate));
         }
         let Some(status) = proved else { return Ok(Progress::Measured(measures)) };
         run.iterations += 1;
@@ -337,23 +349,27 @@ impl Rescaled {
     }
 }
 
-/// Makes the embedding's point the problem's, and measures it.
+/// Makes the embedding's point the problem's, and measures it: in full at `tol`, or else by norms.
 fn measure(
     embedding: &Embedding,
     problem: &mut ConeSplitting,
-    goal: Goal,
+    tol: Option<f64>,
 ) -> Result<Measures, Halt> {
     let ConeSplitting { model, point, gauge, .. } = problem;
     point.assign(1.0 / embedding.tau, &embedding.point);
     vector::axpy(1.0, &model.center, &mut point.x);
-    Ok(gauge.measure(model, point, goal.tol)?)
+    Ok(match tol {
+        Some(tol) => gauge.measure(model, point, tol)?,
+        None => gauge.by_norms(model, point),
+    })
 }
 
-/// Moves a solution towards the central path, for as long as it stays one.
+/// Moves a point towards the central path, for as long as it passes `in_full` or else by norms.
 fn center(
     embedding: &mut Embedding,
     problem: &mut ConeSplitting,
     measures: &mut Measures,
+    in_full: bool,
     run: &mut Run<'_>,
     goal: Goal,
 ) -> Result<(), Halt> {
@@ -364,10 +380,10 @@ fn center(
             break;
         }
         run.iterations += 1;
-        problem.best.assign(1.0, &problem.point);
-        let centered = measure(embedding, problem, goal)?;
+        let last = problem.point.clone();
+        let centered = measure(embedding, problem, in_full.then_some(goal.tol))?;
         if !centered.passes(goal.tol) {
-            problem.point.assign(1.0, &problem.best);
+            problem.point = last;
             break;
         }
         *measures = centered;

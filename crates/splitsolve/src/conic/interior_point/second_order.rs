@@ -135,23 +135,42 @@ impl Scaling for SecondOrder {
 #[derive(Debug)]
 pub(super) struct Rotated {
     plain: SecondOrder,
-    /// Room for the images of two pairs.
-    images: [Vec<f64>; 2],
+    /// The images of the point at the last update, and of a change.
+    point: Vec<f64>,
+    change: Vec<f64>,
 }
 
 impl Rotated {
     pub(super) fn new(rows: usize) -> Self {
-        Self { plain: SecondOrder::new(rows), images: [(); 2].map(|()| vec![0.0; 2 * rows]) }
+        Self {
+            plain: SecondOrder::new(rows),
+            point: vec![0.0; 2 * rows],
+            change: vec![0.0; 2 * rows],
+        }
     }
+}
+
+fn halves(room: &[f64]) -> Pair<'_> {
+    let (s, y) = room.split_at(room.len() / 2);
+    Pair { s, y }
 }
 
 fn rotated<'a>(pair: Pair<'_>, room: &'a mut [f64]) -> Pair<'a> {
     let (s, y) = room.split_at_mut(pair.s.len());
-    for (image, own) in [(&mut *s, pair.s), (&mut *y, pair.y)] {
-        image.copy_from_slice(own);
-        rotate(image);
-    }
+    write_rotated(pair.s, s);
+    write_rotated(pair.y, y);
     Pair { s, y }
+}
+
+/// Most of these cones have three rows, which are not worth a call that copies memory.
+#[inline]
+fn write_rotated(v: &[f64], out: &mut [f64]) {
+    let mut head = [v[0], v[1], v[2]];
+    rotate(&mut head);
+    out[..3].copy_from_slice(&head);
+    if v.len() > 3 {
+        out[3..].copy_from_slice(&v[3..]);
+    }
 }
 
 impl Scaling for Rotated {
@@ -166,7 +185,7 @@ impl Scaling for Rotated {
     }
 
     fn update(&mut self, point: Pair<'_>) -> bool {
-        self.plain.update(rotated(point, &mut self.images[0]))
+        self.plain.update(rotated(point, &mut self.point))
     }
 
     fn assemble(&mut self, assembly: &mut Assembly, _: Stop<'_>) {
@@ -174,21 +193,18 @@ impl Scaling for Rotated {
     }
 
     fn multiply(&mut self, v: &[f64], out: &mut [f64]) {
-        out.copy_from_slice(v);
-        rotate(out);
+        write_rotated(v, out);
         self.plain.apply(2, out);
         rotate(out);
     }
 
-    fn aim(&mut self, point: Pair<'_>, mu: f64, predicted: Pair<'_>, weight: f64, out: &mut [f64]) {
-        let [first, second] = &mut self.images;
-        self.plain.aim(rotated(point, first), mu, rotated(predicted, second), weight, out);
+    fn aim(&mut self, _: Pair<'_>, mu: f64, predicted: Pair<'_>, weight: f64, out: &mut [f64]) {
+        self.plain.aim(halves(&self.point), mu, rotated(predicted, &mut self.change), weight, out);
         rotate(out);
     }
 
-    fn step(&mut self, point: Pair<'_>, direction: Pair<'_>, limit: f64) -> f64 {
-        let [first, second] = &mut self.images;
-        self.plain.step(rotated(point, first), rotated(direction, second), limit)
+    fn step(&mut self, _: Pair<'_>, direction: Pair<'_>, limit: f64) -> f64 {
+        self.plain.step(halves(&self.point), rotated(direction, &mut self.change), limit)
     }
 }
 

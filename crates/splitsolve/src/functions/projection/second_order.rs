@@ -17,6 +17,7 @@ pub fn project_second_order(x: &mut [f64]) {
 }
 
 /// Maps the second-order cone onto the rotated one, `2 x[0] x[1] >= |x[2..]|²`, and back.
+#[inline]
 pub(crate) fn rotate(x: &mut [f64]) {
     (x[0], x[1]) = (FRAC_1_SQRT_2 * (x[0] + x[1]), FRAC_1_SQRT_2 * (x[0] - x[1]));
 }
