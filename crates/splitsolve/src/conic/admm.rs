@@ -275,7 +275,7 @@ impl Splitting for ConeSplitting {
     }
 
     fn certify(&mut self, _: &State, _: &mut Run<'_>) -> Result<Option<Status>, Halt> {
-        if !self.certifier.suspicion.search_is_due(self.checks) {
+        if !self.certifier.is_due(self.checks) {
             return Ok(None);
         }
         self.search_for_proof()
