@@ -20,6 +20,9 @@ const HARMLESS: f64 = 300.0;
 /// many is rare.
 const EVEN_OCTAVES: i64 = 5;
 
+/// Units that were off leave at most this share of the constants' [`spread`] once they are mended.
+const UNEXPLAINED: f64 = 0.25;
+
 /// The weight in the fit of a constant that may be a far bound. It is small, so that such a bound
 /// stands out from the fit, and does not drag it.
 const BOUND_WEIGHT: f64 = 0.1;
@@ -49,10 +52,20 @@ pub(super) fn from_data(blocks: &[Block], data: Data) -> Result<(Units, Data, Ve
         return Ok((first, data, Vec::new()));
     }
     let (fitted, far) = fit_logarithms(blocks, &data, &first);
-    let is_harmless = |unit: &f64| (1.0 / HARMLESS..HARMLESS).contains(unit);
-    if !fitted.are_normal()
-        || far.is_empty() && fitted.rows.iter().chain(&fitted.columns).all(is_harmless)
-    {
+    // A small change that leaves the constants about as uneven has only followed their noise.
+    let change = fitted
+        .rows
+        .iter()
+        .chain(&fitted.columns)
+        .fold(1.0, |most, unit| unit.max(unit.recip()).max(most));
+    let [before, after] = [&Units::identity(&data), &fitted].map(|units| {
+        spread(data.b.iter().zip(&units.rows).map(|(b, unit)| b / unit))
+            + spread(data.q.iter().zip(&units.columns).map(|(q, unit)| q * unit))
+    });
+    let helps = change > HARMLESS * HARMLESS
+        || change > HARMLESS && (!far.is_empty() || after < UNEXPLAINED * before)
+        || far.iter().any(|&row| data.b[row] > HARMLESS);
+    if !(helps && fitted.are_normal()) {
         return Ok((first, data, Vec::new()));
     }
     let data = fitted.scale_data(blocks, data)?;
@@ -111,6 +124,12 @@ pub(super) fn typical(values: impl Iterator<Item = f64>) -> Option<f64> {
     sizes.retain(|&size| size >= floor);
     let logs: f64 = sizes.iter().map(|size| size.ln()).sum();
     (!sizes.is_empty()).then(|| (logs / sizes.len() as f64).exp())
+}
+
+/// The sum of the squared deviations of the magnitudes' logarithms from their mean.
+fn spread(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    let middle = typical(values.clone()).unwrap_or(1.0);
+    values.filter(|value| value.is_normal()).map(|value| (value / middle).abs().ln().powi(2)).sum()
 }
 
 /// An entry of `[A b; q' 0]`, with the places of its row's and its column's unknown.

@@ -52,12 +52,12 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    /// The primal and the dual residual at a point with these products, and the former's error.
+    /// The primal and the dual residual at a point with these products, and their worst errors.
     pub(super) fn at(
         model: &Model,
         point: &Point,
         [ax, px, aty]: [&[f64]; 3],
-    ) -> (Self, Self, f64) {
+    ) -> (Self, Self, [f64; 2]) {
         let (Point { x, s, y }, b, q) = (point, &model.b, &model.system.q);
         let sizes = magnitudes(model.blocks(), s);
         let least_x = (LEAST_TERMS.0 * norm_inf(&sizes)).min(1.0);
@@ -88,7 +88,12 @@ impl Entries {
             (&model.a().view().transposed(), q),
             |j| change.map_or(1.0, |change| change.columns[j] * change.cost),
         );
-        (rows, columns, row_error)
+        // From a centre, `x` is short and prices little, so its level must not count as a force.
+        let column_error = columns.error(|j| match change {
+            Some(_) => 1.0 + (px[j] + q[j]).abs() + pulls[j] + LEAST_CONSTANT * columns.terms[j],
+            None => f64::INFINITY,
+        });
+        (rows, columns, [row_error, column_error])
     }
 
     /// The entries for the rows of `matrix`. `unit` is the data's size in each.
@@ -123,7 +128,7 @@ impl Entries {
     }
 
     /// The worst relative error, where the terms of each entry count as at most `largest`.
-    pub(super) fn error(&self, largest: impl Fn(usize) -> f64) -> f64 {
+    fn error(&self, largest: impl Fn(usize) -> f64) -> f64 {
         let scale = |at: usize| self.terms[at].min(largest(at)).max(self.floors[at]);
         let errors = (0..self.terms.len()).map(|at| self.residuals[at].abs() / scale(at));
         errors.fold(0.0, f64::max) / ENTRY_SLACK

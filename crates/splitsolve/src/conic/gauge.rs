@@ -18,6 +18,10 @@ use crate::program::system::System;
 /// Without that, terms far above the norm would have to cancel to less than their rounding.
 const OWN_TERMS: f64 = 1e-5;
 
+/// Measured from a centre, the gap keeps its digits until a constant has cancelled the objective
+/// to this fraction of its terms.
+const CANCELLED: f64 = 1e-11;
+
 /// Measures points, and keeps the products that this leaves behind.
 #[derive(Clone, Debug)]
 pub(super) struct Gauge {
@@ -141,6 +145,14 @@ impl Gauge {
             floor: least * self.objective_size.unwrap_or(1.0) * (x.len().max(1) as f64).sqrt(),
         };
         let (mut measures, gap_scale) = judge(rows, cols, gap, model.system.cost);
+        // A constant that cancels the objective's terms, as at a distant origin, leaves less room.
+        let terms = norm_inf(&[gap.xpx, gap.qx, gap.support]);
+        let rest =
+            (FAR * model.units.cost * (1.0 + measures.objective.abs())).max(CANCELLED * terms);
+        if rest < terms {
+            let error = gap.value.abs().max(rows.effect).max(cols.effect) / rest;
+            measures.entrywise = measures.entrywise.max(error);
+        }
         model.system.waive_optimality(&mut measures, rows.scaled);
         (self.gap_scale, self.gap_floor) = (gap_scale, gap.floor);
         measures
@@ -158,15 +170,14 @@ impl Gauge {
     /// Adds the tests of single entries to the measures of the point last measured.
     fn by_entries(&mut self, model: &Model, point: &Point, mut measures: Measures) -> Measures {
         let (Model { system, units, lifting, .. }, Point { x, y, .. }) = (model, point);
-        let (mut rows, mut columns, row_error) =
+        let (mut rows, mut columns, [row_error, column_error]) =
             Entries::at(model, point, [&self.ax, &self.px, &self.aty]);
         measures.entrywise = measures.entrywise.max(row_error);
         if !system.seeks_feasibility() {
             let (product_error, gap_scale) =
                 entrywise::complementarity(model, point, &rows, &columns, self.gap_scale);
             self.gap_scale = self.gap_scale.min(gap_scale);
-            measures.entrywise =
-                measures.entrywise.max(columns.error(|_| f64::INFINITY)).max(product_error);
+            measures.entrywise = measures.entrywise.max(column_error).max(product_error);
             measures.veto = columns
                 .rests_on_vanishing_multipliers(model, point, &self.px)
                 .then_some(Veto::Diverging);
