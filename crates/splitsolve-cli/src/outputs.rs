@@ -152,7 +152,7 @@ fn summarise(out: &mut dyn Write, run: &TitledRun, answer: &impl Answer) -> io::
     }
     answer.describe(out)?;
     if Exit::from(solution.status) == Exit::NotConverged {
-        for Finding { kind, evidence, advice, remedy } in solution.diagnose() {
+        for Finding { kind, evidence, advice, remedy, .. } in solution.diagnose() {
             let flag = remedy.map(|remedy| format!(" Run it again {}.", settings::as_flag(remedy)));
             writeln!(
                 out,

@@ -33,7 +33,7 @@ pub struct Schedule {
 
 /// Follows ADMM's best error against the work that it has done.
 #[derive(Clone, Debug)]
-pub struct Handover {
+pub(crate) struct Handover {
     patience: Patience,
     newton_work: f64,
     /// The work in Newton steps, and the logarithm of the best error, at each check.
@@ -43,13 +43,13 @@ pub struct Handover {
 
 impl Handover {
     /// For a polish whose steps each take `newton_work`.
-    pub fn new(patience: Patience, newton_work: f64) -> Self {
+    pub(crate) fn new(patience: Patience, newton_work: f64) -> Self {
         Self { patience, newton_work, history: [(0.0, 0.0); HISTORY], checks: 0 }
     }
 
     /// Takes the total work and the best error so far, and says whether to hand over. The rate is
     /// that of the later half of the checks.
-    pub fn is_due(&mut self, work: f64, error: f64, tol: f64) -> bool {
+    pub(crate) fn is_due(&mut self, work: f64, error: f64, tol: f64) -> bool {
         let Patience { earliest, latest, polish, fewest_checks } = self.patience;
         let now = (work / self.newton_work, error.ln());
         if let Some(slot) = self.history.get_mut(self.checks) {

@@ -19,7 +19,7 @@ mod status;
 mod trace;
 
 pub use driver::{Driver, Goal};
-pub use handover::{Handover, Patience, Schedule};
+pub use handover::{Patience, Schedule};
 pub use measures::{Measures, Residual, Veto};
 pub use penalty::Penalty;
 pub use profile::*;

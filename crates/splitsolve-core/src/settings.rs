@@ -8,6 +8,7 @@ use crate::{Fault, TracePoint};
 
 /// What the callback sees of a checked iterate.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Iterate<'a> {
     /// The residuals, their tolerances, `rho`, the objective and the time.
     pub point: TracePoint,

@@ -65,7 +65,7 @@ impl fmt::Display for Status {
 pub enum Method {
     /// The alternating direction method of multipliers.
     Admm,
-    /// A primal-dual interior-point method.
+    /// An interior-point method.
     InteriorPoint,
     /// Linear solves on a guess of the active constraints or the nonzero coefficients.
     ActiveSet,

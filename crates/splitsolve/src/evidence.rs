@@ -7,6 +7,7 @@ use splitsolve_linalg::Matrix;
 /// What the diagnosis needs to know of a run beyond its trace and its profile.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Evidence {
     /// The tolerance that was asked for.
     pub tol: f64,

@@ -22,9 +22,20 @@ pub mod validate;
 
 pub use error::{Error, Result};
 pub use solution::{Guarantee, Names, Solution};
-/// The driver and its traits, for stepping through a run or writing a splitting of your own.
-pub use splitsolve_core as engine;
 pub use splitsolve_core::{Method, Profile, Settings, Status, Trace, WarmStart};
-/// Matrices, operators and factorisations.
-pub use splitsolve_linalg as linalg;
 pub use splitsolve_linalg::{Dense, Layout, Matrix, Sparse, operators};
+
+/// What a caller supplies to a run or reads from it: callbacks, its record, and the link between
+/// processes. The driver itself is the crate `splitsolve-core`.
+pub mod engine {
+    pub use splitsolve_core::{
+        Callback, Fault, Interrupt, Iterate, Reduce, ShardProfile, SingleProcess, TracePoint,
+    };
+}
+
+/// The types of linear algebra that the library's own signatures use. The kernels and the
+/// factorisations are the crate `splitsolve-linalg`.
+pub mod linalg {
+    pub use splitsolve_linalg::parallel::with_threads;
+    pub use splitsolve_linalg::{Error, KktMethod, Result, Storage};
+}

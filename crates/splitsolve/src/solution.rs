@@ -13,6 +13,7 @@ use crate::evidence::Evidence;
 /// What is known about the answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Guarantee {
     /// The problem is convex, so a point that passes the tests is a global minimum.
     Convex,
@@ -39,6 +40,7 @@ pub struct Names {
 /// The answer to a problem, and the record of how it was found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Solution {
     /// The verdict.
     pub status: Status,

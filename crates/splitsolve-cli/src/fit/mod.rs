@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use splitsolve::formats::table::{self, Options, Purpose, Table};
-use splitsolve::linalg::parallel;
+use splitsolve::linalg::with_threads;
 use splitsolve::models::{self, Alphas, CrossValidation, Data, Folds, LinearModel};
 use splitsolve::{Names, Settings};
 
@@ -78,7 +78,7 @@ impl Fit {
         self.outputs.check(&self.data)?;
         let progress = Progress::start(&settings);
         let options = Options { any_layout: true, ..self.options(&model) };
-        let table = parallel::with_threads(settings.threads, || table::read(&self.data, &options))?;
+        let table = with_threads(settings.threads, || table::read(&self.data, &options))?;
         let names = feature_names(&table)?;
         check_classes(&table)?;
         progress.follow(&mut settings);

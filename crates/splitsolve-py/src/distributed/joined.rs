@@ -2,8 +2,8 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use splitsolve::Profile;
 use splitsolve::Solution;
-use splitsolve::engine::Profile;
 
 use crate::result::PyResultObject;
 

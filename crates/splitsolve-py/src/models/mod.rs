@@ -158,7 +158,7 @@ fn shaped<'py>(py: Python<'py>, entries: Vec<f64>, shape: &[usize]) -> PyResult<
     PyArray1::from_vec(py, entries).reshape(shape)
 }
 
-pub(crate) fn fitted(py: Python<'_>, Fit { predictor, solution }: Fit) -> PyResult<Fitted<'_>> {
+pub(crate) fn fitted(py: Python<'_>, Fit { predictor, solution, .. }: Fit) -> PyResult<Fitted<'_>> {
     let shape = [predictor.features(), predictor.outputs()];
     let Predictor { coefficients, intercepts, .. } = predictor;
     let result = solving::conclude(py, solution)?;

@@ -49,6 +49,7 @@ pub struct Stepper {
 
 /// The iterates and their residuals after a step. Before the first, what is measured is NaN.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Snapshot {
     /// The steps taken.
     pub iteration: usize,

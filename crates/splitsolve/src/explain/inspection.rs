@@ -20,6 +20,7 @@ const SIDES: &str = "right-hand sides";
 
 /// The size, magnitudes, convexity and expected cost of a problem.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Inspection {
     /// The kind of problem, in words.
     pub kind: &'static str,

@@ -26,7 +26,7 @@ mod polyhedral;
 mod program;
 mod projection;
 mod radial;
-pub mod scalar;
+pub(crate) mod scalar;
 mod shape;
 mod singular;
 mod softmax;

@@ -56,6 +56,7 @@ impl Folds {
 
 /// The outcome of [`LinearModel::cross_validate`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct CrossValidation {
     /// The alphas that were tried, largest first.
     pub alphas: Vec<f64>,

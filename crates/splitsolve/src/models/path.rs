@@ -77,6 +77,7 @@ impl Alphas {
 
 /// A fit for each of a decreasing sequence of alphas.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Path {
     /// The alphas.
     pub alphas: Vec<f64>,

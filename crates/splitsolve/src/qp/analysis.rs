@@ -9,6 +9,7 @@ use crate::hessian;
 
 /// The convexity of a QP and the cost of its linear system.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct QpAnalysis {
     /// A variable along which the objective curves the wrong way; `None` if it is convex.
     pub nonconvex_variable: Option<usize>,

@@ -11,6 +11,7 @@ use crate::{Result, Solution, validate};
 
 /// A fitted model, and the record of the run.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Fit {
     /// The coefficients and the intercepts.
     pub predictor: Predictor,

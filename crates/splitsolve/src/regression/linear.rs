@@ -38,6 +38,7 @@ pub struct LinearModel {
 
 /// A norm that sets parts of the coefficients to exactly zero.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Sparsity {
     /// `|w|₁`.
     Entries,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use splitsolve::composite::{Proximal, minimize};
 use splitsolve::functions::{self as f, Function, Objective, Properties, Step, Workspace};
-use splitsolve::linalg::spectral::SymmetricEigen;
 use splitsolve::operators::{LinearMap, Operator};
 use splitsolve::{Dense, Error, Layout, Profile, Result, Settings, Status, linalg};
+use splitsolve_linalg::spectral::SymmetricEigen;
 
 fn random(len: usize, seed: u64) -> Vec<f64> {
     let mut rng = fastrand::Rng::with_seed(seed);

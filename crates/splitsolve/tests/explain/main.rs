@@ -7,7 +7,8 @@ use splitsolve::{Method, Profile, Solution, Status};
 /// A solved run of ten seconds, changed by `plant`.
 fn planted(plant: impl FnOnce(&mut Solution)) -> Solution {
     let profile = Profile { total: 10.0, ..Profile::default() };
-    let mut run = Solution { status: Status::Solved, profile, ..Solution::default() };
+    let mut run = Solution::default();
+    (run.status, run.profile) = (Status::Solved, profile);
     plant(&mut run);
     run
 }

@@ -1,5 +1,5 @@
 use splitsolve::formats::table::{self, Decimal, Feature, Options, Purpose, Table};
-use splitsolve::linalg::parallel::with_threads;
+use splitsolve::linalg::with_threads;
 use splitsolve::{Matrix, Result};
 
 use crate::{assert_refused, by_rows, file, gzip};

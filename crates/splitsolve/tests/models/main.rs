@@ -3,10 +3,10 @@
 mod custom_loss;
 mod search;
 
-use splitsolve::linalg::design::{Design, Digits, Selection, UpdatableCholesky};
-use splitsolve::linalg::vector::{norm_inf, scale_each};
 use splitsolve::models::{Alphas, Data, Folds, LinearModel, Loss};
 use splitsolve::{Dense, Layout, Matrix, Settings, Status};
+use splitsolve_linalg::design::{Design, Digits, Selection, UpdatableCholesky};
+use splitsolve_linalg::vector::{norm_inf, scale_each};
 
 fn random(rng: &mut fastrand::Rng, len: usize, density: f64) -> Vec<f64> {
     (0..len).map(|_| if rng.f64() < density { 2.0 * rng.f64() - 0.7 } else { 0.0 }).collect()

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout as MemoryLayout, System};
 use std::cell::Cell;
 
 use fastrand::Rng;
-use splitsolve::engine::Method;
+use splitsolve::Method;
 use splitsolve::linalg::KktMethod;
 use splitsolve::qp::{Qp, QpSolver, QpUpdate};
 use splitsolve::{Layout, Settings, Sparse, Status};

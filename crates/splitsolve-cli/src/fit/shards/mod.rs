@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use splitsolve::distributed::{Job, Threads, agree};
 use splitsolve::engine::{Reduce, SingleProcess};
 use splitsolve::formats::table::{self, Table};
-use splitsolve::linalg::parallel;
+use splitsolve::linalg::with_threads;
 use splitsolve::models::sharded::Shard;
 use splitsolve::models::{Alphas, LinearModel};
 use splitsolve::{Error, Settings};
@@ -99,8 +99,7 @@ impl Fit {
         let (options, mut tables) = (self.options(model), Vec::new());
         let mut own = self.data.iter().enumerate().skip(world.rank()).step_by(world.size());
         let read = own.try_for_each(|(position, path)| {
-            let table =
-                parallel::with_threads(settings.threads, || table::read_shard(path, &options));
+            let table = with_threads(settings.threads, || table::read_shard(path, &options));
             let name = path.display().to_string();
             let named = |error| match error {
                 Error::Invalid(why) => Error::format(path, None, why),

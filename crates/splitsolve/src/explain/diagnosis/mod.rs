@@ -14,6 +14,7 @@ pub(super) use convergence::EXTREME_SPREAD;
 /// What a finding is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(into = "&'static str")]
+#[non_exhaustive]
 pub enum Kind {
     /// A term is not known to be convex.
     Nonconvex,
@@ -88,6 +89,7 @@ pub enum Remedy {
 
 /// Something that the record of a run shows.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Finding {
     /// What it is about.
     pub kind: Kind,
