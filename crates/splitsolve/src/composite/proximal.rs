@@ -151,7 +151,6 @@ impl Proximal {
 
     /// For each term an argument, an exact subgradient there and the penalty of the prox that gave
     /// them, after [`Proximal::apply`] took `v` to `x`. A quadratic term may leave its state empty.
-    #[allow(dead_code)]
     pub(crate) fn term_states(
         &mut self,
         v: &[f64],
