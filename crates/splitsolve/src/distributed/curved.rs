@@ -31,6 +31,9 @@ const WARM_DAMPING: f64 = 1e-3;
 /// Fits after which the curvature is no guide, and the diagonal penalty takes over.
 const MOST_FITS: usize = 60;
 
+/// So it does, on the way to the polish, after this many z-steps have run out of iterations.
+const MOST_UNFINISHED: usize = 3;
+
 /// The z-step is solved to this share of the error, which is more than an iteration gains.
 const INNER_SHARE: f64 = 1e-3;
 
@@ -101,6 +104,9 @@ pub(super) fn solve(
                 None if iteration > 0 && error > SLOW * before && run.settings.adapts() => break,
                 None => {}
             }
+        }
+        if steps.g.unfinished >= MOST_UNFINISHED && run.settings.polishes() {
+            break;
         }
         damping *= DAMPING_FACTORS[first_gain.unwrap_or(2)];
     }

@@ -31,6 +31,8 @@ pub(super) const CANCELLING_SHARE: f64 = 1e-3;
 pub(super) struct MetricProx {
     driver: Driver,
     steps: Steps,
+    /// The calls that ran out of iterations.
+    pub unfinished: usize,
 }
 
 /// The quadratic is the x-step and `g` the z-step, with `x = z`.
@@ -87,7 +89,7 @@ impl MetricProx {
             product: zeros(),
             residual: zeros(),
         };
-        Ok(Self { driver: Driver::new(len, Penalty::PerRow(vec![1.0; len])), steps })
+        Ok(Self { driver: Driver::new(len, Penalty::PerRow(vec![1.0; len])), steps, unfinished: 0 })
     }
 
     /// Sets `H`, which is symmetric and in full.
@@ -119,6 +121,7 @@ impl MetricProx {
                 return Ok(status.is_infeasible().then_some(status));
             }
         }
+        self.unfinished += 1;
         Ok(None)
     }
 
