@@ -61,7 +61,13 @@ impl Entries {
         let (Point { x, s, y }, b, q) = (point, &model.b, &model.system.q);
         let sizes = magnitudes(model.blocks(), s);
         let least_x = (LEAST_TERMS.0 * norm_inf(&sizes)).min(1.0);
-        let (sums, pulls) = absolute_sums(model.a(), x, least_x, &magnitudes(model.blocks(), y));
+        let (mut sums, pulls) =
+            absolute_sums(model.a(), x, least_x, &magnitudes(model.blocks(), y));
+        // Unlike a bound, a cone has a slack of its own to judge a row with one variable by.
+        for block in model.blocks().iter().filter(|block| !block.cone.is_linear()) {
+            let lone = sums[block.rows.clone()].iter_mut().filter(|sum| sum.others.is_infinite());
+            lone.for_each(|sum| sum.others = sum.all / (FAR * FAR));
+        }
         let change = model.change.as_ref();
 
         let unit = |i: usize| change.map_or(1.0, |change| change.rows[i].recip());

@@ -181,6 +181,9 @@ impl Gauge {
             measures.veto = columns
                 .rests_on_vanishing_multipliers(model, point, &self.px)
                 .then_some(Veto::Diverging);
+            if is_lost_in_rounding(model, x, measures.objective) {
+                measures.veto = Some(Veto::NoEstimate);
+            }
             for values in [&mut columns.residuals, &mut columns.terms] {
                 vector::scale_each(&self.inverse_units, values);
                 vector::scale(units.cost.recip(), values);
@@ -202,6 +205,15 @@ impl Gauge {
         }
         Measures { primal: beside_norm(&rows, 1.0 + norm_inf(&ax)), ..measures }
     }
+}
+
+/// Whether `x` has run so far beyond the data's size that rounding hides the objective.
+fn is_lost_in_rounding(model: &Model, x: &[f64], objective: f64) -> bool {
+    let System { q, curvatures, .. } = &model.system;
+    let unit = |j: usize| model.change.as_ref().map_or(1.0, |change| change.columns[j]);
+    let distant = (0..x.len()).filter(|&j| x[j].abs() * unit(j) > FAR);
+    let terms: f64 = distant.map(|j| x[j].abs() * (curvatures[j] * x[j].abs() + q[j].abs())).sum();
+    FAR * f64::EPSILON * terms > model.units.cost * (1.0 + objective.abs())
 }
 
 /// The largest of `residuals`, with the scale at which it is as wrong as the worst of them is
