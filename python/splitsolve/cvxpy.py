@@ -173,8 +173,7 @@ def _keep_large_limits(data: dict[str, Any]) -> Array | float:
     return factors
 
 
-def _cones(data: dict[str, Any]) -> list[cones.Cone]:
-    dims = data[ConicSolver.DIMS]
+def _cones(dims: Any) -> list[cones.Cone]:
     return [
         cones.Zero(dims.zero),
         cones.Nonnegative(dims.nonneg),
@@ -182,13 +181,13 @@ def _cones(data: dict[str, Any]) -> list[cones.Cone]:
         *map(cones.PSD, dims.psd),
         *[cones.Exponential()] * dims.exp,
         *(cones.Power(float(a)) for a in dims.p3d),
-        cones.Nonnegative(data["bound_rows"]),
     ]
 
 
 def _load(data: dict[str, Any], kept: _Kept | None) -> _Kept:
     """Put the data in the kept solver if it has the same shape, or else in a new one."""
-    listed, matrices = _cones(data), {"P": data.get(keys.P), "A": data[keys.A]}
+    listed = [*_cones(data[ConicSolver.DIMS]), cones.Nonnegative(data["bound_rows"])]
+    matrices = {"P": data.get(keys.P), "A": data[keys.A]}
     vectors = {
         "q": data[keys.C],
         "b": np.where(data[keys.B] == np.inf, NO_LIMIT, data[keys.B]),
