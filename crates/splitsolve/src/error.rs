@@ -16,6 +16,9 @@ pub enum Error {
     /// A quadratic objective is not convex. The message names a variable along which it is not.
     #[error("{0}")]
     NotConvex(String),
+    /// A matrix decomposition failed, as it does on numbers that are not finite.
+    #[error("{}", splitsolve_linalg::Error::NoConvergence)]
+    NoConvergence,
     /// A file's content is wrong or not supported.
     #[error("{}{}: {message}", path.display(), line.map(|n| format!(", line {n}")).unwrap_or_default())]
     Format {
@@ -69,6 +72,7 @@ impl From<splitsolve_linalg::Error> for Error {
     fn from(error: splitsolve_linalg::Error) -> Self {
         match error {
             splitsolve_linalg::Error::External(fault) => fault.into(),
+            splitsolve_linalg::Error::NoConvergence => Self::NoConvergence,
             other => Self::invalid(other),
         }
     }

@@ -126,7 +126,10 @@ fn block_of(index: usize, term: &Term, shape: &[usize]) -> Result<Block> {
     let mut block = Block::new(index, term.clone(), shape)?;
     let Some(equations) = term.function.as_composition() else { return Ok(block) };
     let origin = vec![0.0; block.rows.len()];
-    if !matches!(block.prox(&origin, &mut origin.clone()), Err(Error::Invalid(_))) {
+    if !matches!(
+        block.prox(&origin, &mut origin.clone()),
+        Err(Error::Invalid(_) | Error::NoConvergence)
+    ) {
         return Ok(block);
     }
     let mut equations = Objective::from(equations.clone());

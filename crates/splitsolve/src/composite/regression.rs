@@ -49,7 +49,7 @@ pub(super) fn solve(
     let mut solution = match fitted {
         Ok(fit) if fit.solution.status != Status::NumericalFailure => fit.solution,
         // A model refuses some data that a sum may hold, such as labels of one class.
-        Ok(_) | Err(Error::Invalid(_)) => return Ok(None),
+        Ok(_) | Err(Error::Invalid(_) | Error::NoConvergence) => return Ok(None),
         Err(error) => return Err(error),
     };
 

@@ -175,12 +175,8 @@ impl Splitting for Split {
 
 /// A decomposition fails only on iterates that are no longer finite, which is a status.
 pub(super) fn broken(error: crate::Error) -> Halt {
-    match &error {
-        crate::Error::Invalid(message)
-            if *message == splitsolve_linalg::Error::NoConvergence.to_string() =>
-        {
-            Halt::Stop(Status::NumericalFailure)
-        }
-        _ => error.into(),
+    match error {
+        crate::Error::NoConvergence => Halt::Stop(Status::NumericalFailure),
+        other => other.into(),
     }
 }

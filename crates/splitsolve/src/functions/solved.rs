@@ -195,7 +195,7 @@ impl Function for Affine {
                     }
                     // Uneven steps can cost the solve its digits, so even ones decide.
                     self.prox(v, Step::Uniform(1.0), x, &mut Workspace::new(&[v.len()]))?;
-                    return Err(splitsolve_linalg::Error::NoConvergence.into());
+                    return Err(Error::NoConvergence);
                 }
                 break;
             }

@@ -44,7 +44,7 @@ pub(super) fn solve(
     let settings = inner_settings(run, (tol * TIGHTER.powi(attempt as i32)).max(tightest));
     let solution = match solve_program(program, constant, &settings) {
         // A program takes huge bounds for infinite ones, and so refuses some data that a sum holds.
-        Err(Error::Invalid(_) | Error::NotConvex(_)) => return Ok(None),
+        Err(Error::Invalid(_) | Error::NotConvex(_) | Error::NoConvergence) => return Ok(None),
         outcome => outcome?,
     };
     // The staged loop counts the step that judges it.
