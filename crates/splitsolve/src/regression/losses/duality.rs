@@ -19,6 +19,10 @@ const SMOOTH_RESOLUTION: f64 = 1e3 * f64::EPSILON;
 /// The share of its target that counts among the terms of a residual, for the target's rounding.
 const TARGET_SHARE: f64 = 1e-9;
 
+/// The barrier on a hinge fades out over this many margins. A logarithm pushes for ever, so where
+/// free coefficients separate some samples, the central path would lie at infinity.
+const BARRIER_REACH: f64 = 100.0;
+
 /// One row of the matrix `B` with `B'B` the Hessian in the predictions.
 pub struct RootRow {
     pub sample: usize,
@@ -32,7 +36,13 @@ impl RowLoss<'_> {
         let (Shape::Clipped(shape), true) = (&self.shape, mu > 0.0) else { return };
         for (i, &weight) in self.weights.iter().enumerate().filter(|(_, w)| **w > 0.0) {
             let (target, mu) = (self.targets[i], mu / weight);
-            let (t, curvature) = shape.smoothed(target - predictions[i], shape.range(target), mu);
+            let r = target - predictions[i];
+            let (mut t, mut curvature) = shape.smoothed(r, shape.range(target), mu);
+            if self.loss.is_classifier() && target * r < 0.0 {
+                let left = (1.0 - r.abs() / BARRIER_REACH).max(0.0);
+                curvature = left * (left * curvature + 2.0 * t.abs() / BARRIER_REACH);
+                t *= left * left;
+            }
             (self.slopes[i], self.curvatures[i]) = (-weight * t, weight * curvature);
         }
     }
@@ -48,12 +58,16 @@ impl RowLoss<'_> {
             if slope.abs() > negligible * weight || (is_linked && self.targets[at] > 0.0) {
                 continue;
             }
-            self.slopes[at] = 0.0;
-            let chance = std::mem::take(&mut self.curvatures[at]);
-            let mut classes = (at % rows..self.slopes.len()).step_by(rows);
-            if let Some(own) = classes.find(|&own| is_linked && self.targets[own] > 0.0) {
-                self.slopes[own] += slope;
-                self.curvatures[own] += chance;
+            (self.slopes[at], self.curvatures[at]) = (0.0, 0.0);
+        }
+        // A sample's own class takes what the others leave, so that a certain one has no slope at all.
+        for own in (0..self.slopes.len()).filter(|&own| is_linked && self.targets[own] > 0.0) {
+            let others = (own % rows..self.slopes.len()).step_by(rows).filter(|&at| at != own);
+            let slope: f64 = others.clone().map(|at| self.slopes[at]).sum();
+            let chance: f64 = others.map(|at| self.curvatures[at]).sum();
+            self.slopes[own] = -slope;
+            if chance < 0.5 {
+                self.curvatures[own] = 1.0 - chance;
             }
         }
     }
