@@ -31,8 +31,7 @@ pub(super) struct Block {
     /// The penalty of a row is `rho` times its entry here.
     pub(super) metric: Diagonal,
     pub(super) rho: f64,
-    /// See [`optimality::unit`].
-    pub(super) unit: f64,
+    unit: Option<f64>,
     steps: Diagonal,
     work: Workspace,
     argument: Vec<f64>,
@@ -42,10 +41,10 @@ pub(super) struct Block {
 impl Block {
     pub(super) fn new(index: usize, term: Term, shape: &[usize]) -> Result<Self> {
         let operator = term.operator.clone().map_or_else(|| Operator::identity(shape), Ok)?;
-        let mut work = Workspace::new(&term.argument_shape(shape));
+        let work = Workspace::new(&term.argument_shape(shape));
         Ok(Self {
             index,
-            unit: optimality::unit(&term, &mut work)?,
+            unit: None,
             properties: term.function.properties(),
             embedding: None,
             selection: (!is_identity(&operator)).then(|| operator.selection()).flatten(),
@@ -59,6 +58,12 @@ impl Block {
             operator,
             term,
         })
+    }
+
+    /// Its [`optimality::unit`]. That costs an evaluation, which a lone prox never needs.
+    pub(super) fn unit(&mut self) -> Result<f64> {
+        let unit = self.unit.map_or_else(|| optimality::unit(&self.term, &mut self.work), Ok)?;
+        Ok(*self.unit.insert(unit))
     }
 
     /// Whether its rows are the entries of `x`.

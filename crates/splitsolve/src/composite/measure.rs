@@ -265,6 +265,11 @@ impl Split {
                     + diagonal.square(&self.point.origin).sqrt();
                 let y_size = (2.0 * value.abs()).sqrt();
                 totals.sensitivity = y_size * root * length;
+                if quadratic.form.homogeneous().is_some() {
+                    // Rounding leaves `x'Px` half the digits that it leaves `Px`.
+                    let slope = dual_norm(&self.columns, &self.scratch.share);
+                    totals.note_minimiser(ratio(slope, gain * root * length), self.tol);
+                }
                 norms.forces = norms.forces.max(gain * y_size);
                 norms.curvature = norms.curvature.max(gain * gain);
             }
@@ -302,8 +307,15 @@ impl Split {
         let (y_size, work) = (dual_norm(&block.metric, rows), dot(rows, z));
         let pairing = dot(&self.scratch.share, x) - work;
 
-        block.operator.apply(x, rows)?;
         let at_z = if known.set { 0.0 } else { block.value(z)? };
+        // Without a value, `y'(z - c)` stands for it. `y'z` would depend on the origin.
+        let stand_in = match at_z.is_nan() {
+            true => {
+                block.term_state(z, rows.to_vec()).map(|own| dot(&own.multiplier, &own.argument))?
+            }
+            false => work,
+        };
+        block.operator.apply(x, rows)?;
         let at_image = match known.set && !known.entrywise {
             _ if rows == z => at_z,
             true => f64::INFINITY,
@@ -330,19 +342,19 @@ impl Split {
         let rounded = norms.trusted * length + level;
         totals.sensitivity = if known.set { 0.0 } else { y_size * rounded };
         if totals.objective.is_nan() {
-            totals.magnitude = work.abs() + rho * (FLOOR * length).powi(2);
+            totals.magnitude = stand_in.abs() + rho * (FLOOR * length).powi(2);
         }
         if known.logarithmic {
             totals.logarithms = block.term.weight.recip();
         }
         if known.nonnegative && (known.set || totals.objective != 0.0) {
             let distance = ratio(own_miss, rounded).max(ratio(at_z, totals.sensitivity));
-            let distance = if block.unit > 0.0 {
-                distance.min(totals.objective / block.unit)
-            } else {
-                distance
-            };
+            let unit = block.unit()?;
+            let distance =
+                if unit > 0.0 { distance.min(totals.objective / unit) } else { distance };
             totals.add_distance_from_zero(distance, self.tol);
+        } else if !known.nonnegative && known.convex && !(at_z.abs() > 0.0) {
+            totals.note_minimiser(ratio(own_miss.max(y_size / rho), rounded), self.tol);
         }
         norms.totals += totals;
 

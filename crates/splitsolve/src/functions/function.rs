@@ -202,6 +202,14 @@ pub struct QuadraticForm {
     pub hessian: Option<Matrix<'static>>,
 }
 
+impl QuadraticForm {
+    /// Its `hessian`, if that is all there is, so that its minimum is zero.
+    pub(crate) fn homogeneous(&self) -> Option<&Matrix<'static>> {
+        let vanishes = |part: &Parameter| part.values().iter().all(|&value| value == 0.0);
+        self.hessian.as_ref().filter(|_| vanishes(&self.curvature) && vanishes(&self.slope))
+    }
+}
+
 /// The step of a prox: the reciprocal of ADMM's penalty. It is positive.
 #[derive(Clone, Copy, Debug)]
 pub enum Step<'a> {

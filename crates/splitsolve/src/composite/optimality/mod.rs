@@ -74,7 +74,7 @@ pub(crate) struct Totals {
     /// Sets do not count, as multipliers that run away would excuse any gap.
     pub sensitivity: f64,
     /// How far the terms are from their lower bound of zero, as an error that passes at `tol`. It is
-    /// infinite if some term has no such bound.
+    /// infinite if some term has no such bound and is not [at its minimum](Totals::note_minimiser).
     pub from_zero: f64,
     /// The number of terms that are not convex,
     pub nonconvex: f64,
@@ -113,6 +113,14 @@ impl Totals {
     /// Notes that a nonnegative term would be zero if its argument changed by this relative amount.
     pub fn add_distance_from_zero(&mut self, distance: f64, tol: f64) {
         self.from_zero += (distance * tol / resolution(tol)).min(f64::MAX.sqrt());
+    }
+
+    /// Notes how far, relatively, the argument of a term with no known lower bound is from a minimiser
+    /// where its value is zero or unknown. At one, a multiplier of zero serves it as it does a set.
+    pub fn note_minimiser(&mut self, distance: f64, tol: f64) {
+        if distance <= resolution(tol) {
+            self.from_zero = distance * tol / resolution(tol);
+        }
     }
 
     /// What the gap is judged against: the magnitude, or what rounding leaves of it.
@@ -227,12 +235,14 @@ impl Optimality {
                 / dual.relative().max(ratio(drift, scale));
         }
         measures.entrywise = entrywise;
-        if totals.from_zero < measures.error() && totals.objective.is_finite() {
+        if totals.from_zero < measures.error() && !totals.objective.is_infinite() {
             // Multipliers of zero are feasible, and their bound is the better one.
             let capped = |own: Residual| residual(own.value, own.relative().min(totals.from_zero));
             (measures.primal, measures.dual) = (capped(primal), capped(dual));
-            measures.gap = Some(residual(totals.objective, totals.from_zero));
-            (measures.entrywise, measures.gap_is_bound) = (totals.from_zero, true);
+            measures.gap_is_bound = totals.objective.is_finite();
+            let gap = if measures.gap_is_bound { totals.magnitude } else { totals.slack };
+            (measures.gap, measures.entrywise) =
+                (Some(residual(gap, totals.from_zero)), totals.from_zero);
         }
         measures.gap_is_bound &= totals.outside == 0.0 && totals.nonconvex == 0.0;
         if totals.objective.is_infinite() {

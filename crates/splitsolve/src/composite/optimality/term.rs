@@ -5,9 +5,9 @@
 
 use splitsolve_linalg::operators::Operator;
 use splitsolve_linalg::structured::{Diagonal, Part};
-use splitsolve_linalg::vector::{axpy, dot};
+use splitsolve_linalg::vector::{axpy, dot, norm2};
 
-use super::{EntryErrors, FLOOR, ROUNDING, Totals, ratio};
+use super::{EntryErrors, FLOOR, ROUNDING, Totals, ratio, resolution};
 use crate::Result;
 use crate::composite::solver::TermState;
 use crate::functions::{Properties, QuadraticForm, Step, Term, Workspace};
@@ -239,10 +239,43 @@ impl TermPoint {
         Ok(errors)
     }
 
+    /// The distance that [`Totals::note_minimiser`] takes, given [`row_squares`] of `|x|`.
+    fn distance_from_minimiser(&mut self, squares: &Diagonal, tol: f64) -> Result<f64> {
+        let (mut errors, len) = (EntryErrors::default(), self.image.len());
+        if let Some(form) = &self.form {
+            let Some(hessian) = form.homogeneous() else { return Ok(f64::INFINITY) };
+            let mut terms = vec![0.0; len];
+            hessian.for_each(|i, j, entry| terms[i] += entry * entry * squares.at(j));
+            for (y, terms) in self.multiplier.iter().zip(terms) {
+                errors.push(y / self.term.weight, terms.sqrt());
+            }
+            return Ok(errors.typical());
+        }
+        let (size, penalty) =
+            ((0..len).map(|i| squares.at(i)).sum::<f64>().sqrt(), self.penalty.at(0));
+        let moved = ratio(norm2(&self.multiplier) / penalty, size);
+        if !self.known.convex || self.at_argument.abs() > 0.0 || moved > resolution(tol) {
+            return Ok(f64::INFINITY);
+        }
+        // A small multiplier may be a gentle slope. A long step of the prox shows where that leads.
+        let step = Step::Uniform(self.term.strength() / penalty / resolution(tol));
+        let mut minimiser = vec![0.0; len];
+        self.term.function.prox(&self.image, step, &mut minimiser, &mut self.work)?;
+        for (i, (to, from)) in minimiser.iter().zip(&self.image).enumerate() {
+            errors.push(to - from, squares.at(i).sqrt());
+        }
+        Ok(errors.typical())
+    }
+
     /// Completes `totals.from_zero`, given [`row_squares`] of `|x|`. Until then it is too small.
     pub fn measure_from_zero(&mut self, squares: &Diagonal, tol: f64) -> Result<()> {
         let value = self.totals.objective;
-        if !self.known.nonnegative || value == 0.0 && !self.known.set {
+        if !self.known.nonnegative {
+            let distance = self.distance_from_minimiser(squares, tol)?;
+            self.totals.note_minimiser(distance, tol);
+            return Ok(());
+        }
+        if value == 0.0 && !self.known.set {
             return Ok(());
         }
         let (mut errors, mut sensitivity) = (EntryErrors::default(), 0.0);
