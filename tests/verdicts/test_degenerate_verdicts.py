@@ -101,3 +101,17 @@ def test_a_class_that_a_free_feature_separates_is_certified(seed):
     rest = estimators.LogisticRegression(C=2, penalty_weights=[0, 1, 1, 1, 1], tol=1e-10)
     rest.fit(X[y > 0], y[y > 0])
     assert_allclose(model.predict_proba(X[y > 0])[:, 1:], rest.predict_proba(X[y > 0]), atol=2e-3)
+
+
+@seeds
+@pytest.mark.parametrize("tol", [1e-2, 1e-6, 1e-9])
+def test_positive_dummies_beside_an_intercept_stay_small(seed, tol):
+    rng = np.random.default_rng(seed)
+    X = np.c_[np.eye(3)[rng.integers(3, size=40)], rng.standard_normal((40, 3))]
+    y = 3 * X[:, 2] + rng.standard_normal(40)
+    model = estimators.QuantileRegressor(alpha=0, positive=True, tol=tol).fit(X, y)
+    assert (model.result_.status, model.result_.certified) == ("solved", True)
+    assert abs(model.coef_).max() < 1e4
+    A = np.c_[X, np.ones(40), -np.ones(40), np.eye(40), -np.eye(40)]
+    least = scipy.optimize.linprog(np.r_[np.zeros(8), np.ones(80)], A_eq=A, b_eq=y).fun
+    assert_allclose(abs(model.predict(X) - y).sum(), least, rtol=2 * tol)

@@ -50,6 +50,10 @@ const VANISHING: f64 = 0.2;
 const STEPS_PER_POINT: usize = 40;
 const MOST_STEPS: usize = 500;
 
+/// A bound's barrier reaches this many times as far as its variable's distance from it, plus the
+/// change in that variable which could explain the whole loss.
+const REACH: f64 = 10.0;
+
 /// A point that has passed the test.
 pub struct Certified {
     /// Each output's coefficients, and then the intercept of the columns as the user gave them.
@@ -242,6 +246,14 @@ impl<'a> Barrier<'a> {
         let can_move = |j: usize| squares[j] > 0.0 && terms[j].lower < terms[j].upper;
         self.variables =
             Variables::new(&self.penalty, |at| moves(at) && can_move(at % terms.len()));
+        let Optimality { units, null_loss, .. } = self.optimality;
+        let reach = |(&place, term): (&usize, &Term)| {
+            let (x, length) = (self.x[place], null_loss / units[place % units.len()]);
+            let reach = REACH * ((x - term.lower).min(term.upper - x) + length);
+            if reach > 0.0 { reach } else { f64::INFINITY }
+        };
+        self.variables.reaches =
+            self.variables.places.iter().zip(&self.variables.terms).map(reach).collect();
         let (count, Facts { rows, stored, .. }) =
             (self.variables.places.len(), self.smooth.facts());
         let work = rows as f64 * self.penalty.outputs as f64 * (count as f64).powi(2);

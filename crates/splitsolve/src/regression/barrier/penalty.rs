@@ -22,11 +22,23 @@ pub fn smoothed_kink(r: f64, (low, high): (f64, f64), mu: f64) -> (f64, f64) {
     (slope, near * near / (mu * (1.0 + (near / (2.0 * half - near)).powi(2))))
 }
 
+/// The slope and the curvature of `-mu log(distance)`, faded out towards `reach`, with the slope's
+/// sign dropped. A logarithm pushes for ever, so along a flat direction it would have no minimum.
+fn wall(distance: f64, reach: f64, mu: f64) -> (f64, f64) {
+    if !(distance < reach) {
+        return (0.0, 0.0);
+    }
+    let (push, left) = (mu / distance, 1.0 - distance / reach);
+    (push * left * left, push * left * (left / distance + 2.0 / reach))
+}
+
 /// The coefficients that may move, and their penalty.
 pub struct Variables {
     /// The place of each among all coefficients.
     pub places: Vec<usize>,
     pub terms: Vec<Term>,
+    /// The distance from a bound at which its barrier has faded out.
+    pub reaches: Vec<f64>,
     /// The weight and the variables of each group that has both.
     groups: Vec<(f64, Vec<usize>)>,
 }
@@ -34,7 +46,8 @@ pub struct Variables {
 impl Variables {
     /// The coefficients whose place `moves`. The others in their groups must be zero.
     pub fn new(penalty: &Separable, moves: impl Fn(usize) -> bool) -> Self {
-        let mut this = Self { places: Vec::new(), terms: Vec::new(), groups: Vec::new() };
+        let mut this =
+            Self { places: Vec::new(), terms: Vec::new(), reaches: Vec::new(), groups: Vec::new() };
         penalty.for_each_block(|block| {
             let first = this.places.len();
             penalty.for_each_entry(&block, |place, column| {
@@ -89,13 +102,14 @@ impl Variables {
         };
         let mut gradient = vec![0.0; x.len()];
         for (i, term) in self.terms.iter().enumerate() {
-            let (below, above) = (1.0 / (x[i] - term.lower), 1.0 / (term.upper - x[i]));
+            let [below, above] =
+                [x[i] - term.lower, term.upper - x[i]].map(|room| wall(room, self.reaches[i], mu));
             let (slope, curvature) = match term.l1 > 0.0 {
                 true => smoothed_kink(x[i], (-term.l1, term.l1), mu),
                 false => (0.0, 0.0),
             };
-            gradient[i] = slope + term.l2 * x[i] + mu * (above - below);
-            let curvature = curvature + term.l2 + mu * (above * above + below * below);
+            gradient[i] = slope + term.l2 * x[i] + above.0 - below.0;
+            let curvature = curvature + term.l2 + above.1 + below.1;
             if curvature > 0.0 {
                 add_row(&|row| row[i] = curvature.sqrt());
             }

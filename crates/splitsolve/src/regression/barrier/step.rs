@@ -220,7 +220,9 @@ impl Barrier<'_> {
             let share =
                 step.dependent[i].map_or(SOLVE_RESIDUAL, |known| known.max(DEPENDENT_RESIDUAL));
             is_feasible &= residual <= share * (terms[place] + step.terms[i]);
-            gradient[place] = -step.slopes[i];
+            // Along a flat direction a bound's multiplier is zero, and rounding must not give it a sign.
+            let noise = GRADIENT_ROUNDING * terms[place] + SOLVE_RESIDUAL * step.terms[i];
+            gradient[place] = if step.slopes[i].abs() <= noise { 0.0 } else { -step.slopes[i] };
         }
         let value = Value { slack: gap, ..step.value };
         // The gap is that of the rounded predictions. A smooth loss feels their error in second order.
