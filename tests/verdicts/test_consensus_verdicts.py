@@ -115,3 +115,26 @@ def test_a_certified_gap_is_a_bound(polish):
     assert result.certified
     assert -1e-8 <= result.objective - least <= result.gap <= 1e-3 * result.objective
     assert polish or result.finished_by == "admm"
+
+
+@both_ways
+@pytest.mark.parametrize("seed", range(8))
+def test_a_set_is_met_in_its_own_units_by_a_large_point(seed, polish):
+    rng = np.random.default_rng(seed)
+    y, rows = np.r_[1e8, Y[1:]], rng.standard_normal((3, 8))
+    fs = [*(fn.LeastSquares(X[i::2], y[i::2]) for i in (0, 1)), fn.AffineSet(rows, D)]
+    result = ss.consensus(fs, fn.LInf(), polish=polish, max_iter=2000)
+    assert result.status == "solved"
+    assert abs(rows @ result.x - D).max() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_smooth_blocks_with_a_level_and_a_composed_g(seed):
+    Z, rows = np.c_[np.ones(40), X], np.random.default_rng(seed).standard_normal((3, 9))
+    tip, level = np.array([-1, 0.5, 0.5]), 6e7
+    cone = fn.SecondOrderCone()
+    centred = ss.minimize(fn.LeastSquares(Z, Y) + cone.of(rows, tip), tol=1e-9)
+    fs = [fn.LeastSquares(Z[i::2], Y[i::2] + level) for i in (0, 1)]
+    result = ss.consensus(fs, cone.of(rows, tip + level * rows[:, 0]))
+    assert result.status == "solved"
+    assert result.objective == pytest.approx(centred.objective, rel=1e-4)

@@ -10,7 +10,7 @@ use splitsolve_linalg::vector::{axpy, dot, norm2};
 
 use super::block::Block;
 use super::optimality::{
-    Drift, FLOOR, Optimality, ROUNDING, TermPoint, Totals, ratio, residual, resolution,
+    Drift, FLOOR, Optimality, ROUNDING, TermPoint, Totals, misses_visibly, ratio, residual,
 };
 use super::quadratic::Quadratic;
 use super::scaling::{dual_norm, gain};
@@ -25,10 +25,8 @@ const BEYOND_THE_DATA: f64 = 1e3;
 /// Rounding must leave the multipliers this relative accuracy, or they are no subgradients.
 const FIRST_DIGITS: f64 = 1e-3;
 
-/// A set's terms grow with the distance of the origin, and nothing says where its own lies. So an
-/// answer that misses a set by this many tolerances in the user's units is projected on the sets.
-/// The run goes on until the projection passes too, for at most the next constant's checks.
-const VISIBLE_MISS: f64 = 1e2;
+/// An answer that [misses a set visibly](misses_visibly) is projected on the sets. The run goes on
+/// until the projection passes too, for at most this many checks.
 const MOST_PROJECTIONS: usize = 8;
 
 /// The correction is computed if it adds at most this share to the work of the run, or if `x` has
@@ -53,7 +51,7 @@ pub(super) struct Findings {
     /// After a point passed on norms alone: its error row by row over that one, and the iteration
     /// until which that factor stands in for another examination.
     pub(super) optimism: Option<(f64, usize)>,
-    /// Whether some set is missed by more than [`VISIBLE_MISS`] and rounding.
+    /// Whether some set is missed [visibly](misses_visibly).
     misses_visibly: bool,
     projections: usize,
 }
@@ -131,7 +129,7 @@ impl Split {
             if !measures.passes(tol) || !is_due {
                 measures.entrywise = measures.entrywise.max(factor * error);
             } else if !is_settled {
-                let corrects = self.wants_correction(run)?;
+                let corrects = !self.is_step && self.wants_correction(run)?;
                 let (mut points, sizes) = (self.term_points(state)?, self.sizes());
                 let stop: Stop<'_> = &mut || run.wants_to_stop();
                 optimality.examine(&mut points, &sizes, tol, corrects.then_some(stop))?;
@@ -361,10 +359,7 @@ impl Split {
         let floor = FLOOR * (y_size / rho).max((self.findings.magnitude / rho).sqrt());
         norms.primal_error = norms.primal_error.max(ratio(miss, (length + level).max(floor)));
         norms.miss = norms.miss.hypot(plain_miss);
-        if totals.outside > 0.0
-            && plain_miss > VISIBLE_MISS * self.tol
-            && plain_miss > resolution(self.tol) * norm2(z)
-        {
+        if totals.outside > 0.0 && misses_visibly(plain_miss, norm2(z), self.tol) {
             self.findings.misses_visibly = true;
         }
         let gain = gain(diagonal, &self.columns, x.len(), z.len());

@@ -42,6 +42,8 @@ pub struct Proximal {
     profile: Profile,
     signed: Vec<f64>,
     status: Option<Status>,
+    /// Whether the caller has its own optimality test, which spares this one its dearest part.
+    pub(crate) is_step: bool,
 }
 
 /// A solver for the objective plus the anchor `|Kx - v|² / (2 step)`.
@@ -85,7 +87,17 @@ impl Proximal {
         let settings =
             Settings { tol: TOLERANCE, max_iter: MOST_ITERATIONS, ..Settings::default() };
         let (kept, profile, signed) = Default::default();
-        Ok(Self { objective, operator, lone, kept, settings, profile, signed, status: None })
+        Ok(Self {
+            objective,
+            operator,
+            lone,
+            kept,
+            settings,
+            profile,
+            signed,
+            status: None,
+            is_step: false,
+        })
     }
 
     /// The same, giving up with its best point when `settings` are interrupted or out of time.
@@ -125,12 +137,6 @@ impl Proximal {
         self.signed.clear();
         self.signed.extend(v.iter().map(|v| 0.0 - v));
         block.prox(&self.signed, x)
-    }
-
-    /// Whether a step for each entry costs no more than one for all: no inner iteration is added.
-    pub fn takes_entry_steps(&self) -> bool {
-        let takes = |term: &Term| term.operator.is_some() || term.function.properties().entry_steps;
-        self.objective.terms().iter().all(takes)
     }
 
     /// The objective at a point that [`Proximal::apply`] returned. That lies in every set, to
@@ -272,6 +278,7 @@ impl Proximal {
         let (objective, shape) = (self.objective.clone() + anchor, self.operator.input_shape());
         let mut solver = Solver::new(&objective, shape, run, &mut Evidence::default())?;
         let split = &mut solver.split;
+        split.is_step = self.is_step;
         let anchored = split.pull.clone();
         split.pull.fill(0.0);
         split.add_pull(0..split.quadratics.len().saturating_sub(1))?;

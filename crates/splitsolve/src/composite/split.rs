@@ -92,6 +92,8 @@ pub(super) struct Split {
     pub(super) columns: Diagonal,
     pub(super) convex: bool,
     pub(super) on_grid: bool,
+    /// Whether it is a step of a method with its own test, and so needs no correction.
+    pub(super) is_step: bool,
     /// The error at which the present run stops.
     pub(super) tol: f64,
     pub(super) point: Point,
@@ -170,6 +172,7 @@ impl Split {
             search: RaySearch::default(),
             reviews: Reviews::NEVER,
             pause: None,
+            is_step: false,
             point: Point {
                 shape: shape.to_vec(),
                 x: zeros(size),

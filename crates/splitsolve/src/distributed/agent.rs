@@ -7,10 +7,11 @@ use super::checkpoint::Fingerprint;
 use super::dense::{image, pack, triangle};
 use super::envelope::Envelopes;
 use super::prox::Prox;
-use super::share::{Pairs, Rays, Share, Source, Test, recession};
+use super::share::{Pairs, Rays, Share, Source, Test, gradients, recession};
 use super::smooth::Smooth;
 use super::{Answer, Block, Effect, Numbers};
 use crate::composite::optimality::certificate::Separation;
+use crate::composite::optimality::correction::is_composed_loss;
 use crate::composite::optimality::{Columns, row_squares};
 use crate::evidence::Spread;
 use crate::functions::Objective;
@@ -62,8 +63,8 @@ pub(super) struct Placement<'a> {
 pub enum Step {
     /// Leave a [`Note`].
     Describe,
-    /// Take its place, and answer with the curvature of each entry, and with how far its sets
-    /// reach along each. Its entries of the whole variable are given.
+    /// Take its place, and answer with the curvature of each entry, and with the squares of
+    /// its sets' columns. Its entries of the whole variable are given.
     Place {
         /// The shape of the shared vector.
         shape: Vec<usize>,
@@ -134,6 +135,8 @@ pub struct Note {
     pub(super) convex: bool,
     pub(super) quadratic: bool,
     pub(super) entry_steps: bool,
+    /// Whether some term is a loss of a matrix.
+    pub(super) has_matrix: bool,
     /// About how many entries its matrices hold.
     pub(super) stored: usize,
 }
@@ -189,6 +192,7 @@ impl Agent {
             convex: self.f.is_convex(),
             quadratic: forms.iter().all(Option::is_some),
             entry_steps: takes_entry_steps(&self.f),
+            has_matrix: self.f.terms().iter().any(is_composed_loss),
             stored: stored.sum(),
         })
     }
@@ -303,7 +307,7 @@ impl Placed {
                 let step = smooth.prox(&own(z), given, run)?;
                 let mut sums = vec![0.0; 2 * *size];
                 spread(&step.gradient, entries, &mut sums[..*size]);
-                spread(&step.force, entries, &mut sums[*size..]);
+                spread(&step.penalty_gradient, entries, &mut sums[*size..]);
                 sums.extend([step.value, step.distance, step.dual]);
                 Ok(Answer::new(sums, step.x))
             }
@@ -340,9 +344,9 @@ impl Placed {
     }
 
     fn pairs(&mut self, source: Source, x: &[f64]) -> Result<Pairs> {
-        match (source, &mut self.smooth, &mut self.envelopes) {
-            (Source::Gradient, Some(smooth), _) => smooth.pairs(&self.f, x),
-            (Source::Envelope(length), _, Some(envelopes)) => envelopes.pairs(length),
+        match (source, &mut self.envelopes) {
+            (Source::Gradient, _) => gradients(&self.f, &self.shape, x),
+            (Source::Envelope(length), Some(envelopes)) => envelopes.pairs(length),
             _ => self.prox.pairs(),
         }
     }

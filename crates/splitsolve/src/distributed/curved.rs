@@ -7,14 +7,14 @@
 use splitsolve_core::{
     Driver, Goal, Halt, Measures, Penalty, Residual, Run, Splitting, State, Status, Tuning,
 };
-use splitsolve_linalg::vector::{axpy, dot};
+use splitsolve_linalg::vector::{axpy, dot, norm_inf};
 
 use super::agent::Step;
 use super::dense::{triangle, unpack};
-use super::metric::{CANCELLING_SHARE, MetricProx, stationarity};
+use super::metric::MetricProx;
 use super::session::{Point, Session};
 use super::share::Source;
-use super::team::{inner_limits, raise_together};
+use super::team::raise_together;
 use super::verdict::{self, Candidate, Screen};
 
 /// The penalties are fitted again when an iteration leaves more than this share of the error.
@@ -31,11 +31,8 @@ const WARM_DAMPING: f64 = 1e-3;
 /// Fits after which the curvature is no guide, and the diagonal penalty takes over.
 const MOST_FITS: usize = 60;
 
-/// So it does, on the way to the polish, after this many z-steps have run out of iterations.
-const MOST_UNFINISHED: usize = 3;
-
-/// The z-step is solved to this share of the error, which is more than an iteration gains.
-const INNER_SHARE: f64 = 1e-3;
+/// The z-step is solved to this share of the error, which is more than the last Newton steps gain.
+const INNER_SHARE: f64 = 1e-5;
 
 /// It never needs more than this share of the tolerance.
 const LAST_SHARE: f64 = 0.03;
@@ -46,12 +43,18 @@ const FINEST: f64 = 1e-13;
 /// Where the point and the gradient both vanish, this share of the first gradient is the scale.
 const START_SHARE: f64 = 1e-6;
 
+/// A subgradient below this share of the terms that cancel around it counts as that large.
+const CANCELLING_SHARE: f64 = 1e-3;
+
 /// Objectives that differ by less than this share are equal.
 const OBJECTIVE_NOISE: f64 = 1e-13;
 
+const FITTED: &str = "a fit precedes the first step";
+
 struct Curved<'s, 'a> {
     session: &'s mut Session<'a>,
-    g: MetricProx,
+    /// The z-step, once the penalties are fitted.
+    g: Option<MetricProx>,
     screen: Screen,
     /// The point last measured with its multipliers, if it passed.
     passed: Option<Point>,
@@ -69,22 +72,23 @@ pub(super) fn solve(
     run: &mut Run<'_>,
 ) -> Result<Option<Status>, Halt> {
     let start = match start {
-        Some(start) if is_worth_taking(session, &start.z, run)? => Some(start),
+        Some(start) if beats_cold_start(session, &start.z, run)? => Some(start),
         _ => None,
     };
     let z = start.map_or_else(|| vec![0.0; session.layout.size()], |start| start.z.clone());
     let mut driver = Driver::new(session.layout.rows() + z.len(), Penalty::Uniform(1.0));
-    let g = MetricProx::new(&session.g, &session.layout.shape)?;
     let (measures, first_gradient) = (Measures::UNKNOWN, Vec::new());
     let (screen, passed) = (Screen::new(true), None);
     let mut steps =
-        Curved { session, g, screen, passed, first_gradient, z, measures, inner_tol: 0.0 };
+        Curved { session, g: None, screen, passed, first_gradient, z, measures, inner_tol: 0.0 };
     let mut damping = if start.is_some() { WARM_DAMPING } else { FIRST_DAMPING };
     let mut lowest = f64::INFINITY;
     let (mut centre, mut centre_error) = (steps.z.clone(), 1.0);
     for _ in 0..MOST_FITS {
-        steps.aim_at(centre_error, run);
-        steps.refit(&centre, damping, &mut driver, run)?;
+        steps.set_inner_tol(centre_error, run);
+        if !steps.refit(&centre, damping, &mut driver, run)? {
+            break;
+        }
         let (mut error, mut first_gain) = (centre_error, None);
         for iteration in 0.. {
             let status = driver.advance(&mut steps, run, Goal::of(run))?;
@@ -105,9 +109,6 @@ pub(super) fn solve(
                 None => {}
             }
         }
-        if steps.g.unfinished >= MOST_UNFINISHED && run.settings.polishes() {
-            break;
-        }
         damping *= DAMPING_FACTORS[first_gain.unwrap_or(2)];
     }
     Ok(None)
@@ -115,7 +116,7 @@ pub(super) fn solve(
 
 /// Whether `start` is lower than the point that `g` makes of zero. From higher up an exponential
 /// may overflow, and each Newton step gains only a constant factor.
-fn is_worth_taking(
+fn beats_cold_start(
     session: &mut Session<'_>,
     start: &[f64],
     run: &mut Run<'_>,
@@ -134,8 +135,24 @@ fn is_worth_taking(
     Ok(warm.is_finite() && !(warm > value(&cold)?))
 }
 
+/// How far a gradient plus a `subgradient` is from zero: in the user's units, and relatively once
+/// the `diagonal` is scaled to ones. Each of `cancelling` sets a floor under the scale.
+fn stationarity(
+    residual: &[f64],
+    subgradient: &[f64],
+    cancelling: &[(f64, &[f64])],
+    diagonal: &[f64],
+) -> (Residual, f64) {
+    let judge = |norm: &dyn Fn(&[f64]) -> f64| {
+        let floors = cancelling.iter().map(|(share, terms)| share * norm(terms));
+        Residual::new(norm(residual), floors.fold(norm(subgradient), f64::max))
+    };
+    let scaled = |x: &[f64]| x.iter().zip(diagonal).map(|(x, d)| x * x / d).sum::<f64>().sqrt();
+    (judge(&norm_inf), judge(&scaled).relative())
+}
+
 impl Curved<'_, '_> {
-    fn aim_at(&mut self, error: f64, run: &Run<'_>) {
+    fn set_inner_tol(&mut self, error: f64, run: &Run<'_>) {
         // Quadratic blocks are their own model, so only the z-step stands between them and the end.
         let exact = self.session.layout.notes.iter().all(|note| note.quadratic);
         let rough = if exact { 0.0 } else { INNER_SHARE * error.min(1.0) };
@@ -155,22 +172,26 @@ impl Curved<'_, '_> {
     }
 
     /// Fits the penalties at `centre`, and restarts from the multipliers that hold each block
-    /// there. The z-step from those is a proximal Newton step.
+    /// there. The z-step from those is a proximal Newton step. Says whether their sum has a factor.
     fn refit(
         &mut self,
         centre: &[f64],
         damping: f64,
         driver: &mut Driver,
         run: &mut Run<'_>,
-    ) -> Result<(), Halt> {
-        let (Session { team, layout, curvatures, .. }, size) = (&mut *self.session, centre.len());
+    ) -> Result<bool, Halt> {
+        let (Session { team, layout, g, curvatures, .. }, size) =
+            (&mut *self.session, centre.len());
         let step = Step::Refit { z: centre.into(), damping, floor: curvatures[..].into() };
         let round = team.total(&step, &[], size + triangle(size), run)?;
         if run.reduce().size() == 1 {
             run.check_limits()?;
         }
         let (gradient, packed) = round.sums.split_at(size);
-        self.g.set_metric(unpack(packed, size));
+        let fitted = super::serially(|| MetricProx::new(g, &layout.shape, unpack(packed, size)));
+        self.g = raise_together(run, fitted)?;
+        run.profile.factorizations += 1;
+        let Some(g) = &self.g else { return Ok(false) };
         for (j, (mean, count)) in curvatures.iter_mut().zip(&layout.counts).enumerate() {
             let total = packed[triangle(j) + j] / count;
             *mean = super::smooth::without_floor(total, *mean).unwrap_or(*mean);
@@ -179,18 +200,18 @@ impl Curved<'_, '_> {
             self.first_gradient = gradient.to_vec();
         }
         let mut v = vec![0.0; layout.rows() + size];
-        let (copies, pull) = v.split_at_mut(layout.rows());
+        let (copies, linear) = v.split_at_mut(layout.rows());
         layout.join(round.owns(), copies);
         axpy(1.0, &layout.copies(centre), copies);
-        self.g.multiply(centre, pull);
-        axpy(-1.0, gradient, pull);
+        linear.copy_from_slice(&g.multiply(centre));
+        axpy(-1.0, gradient, linear);
         let mut b = v.clone();
         run.timed(|p| &mut p.z_step, |run| self.z_step(&v, &mut b, run))?;
         driver.restart(|start, y| {
             start.copy_from_slice(&b);
             (0..y.len()).for_each(|row| y[row] = v[row] - b[row]);
         });
-        Ok(())
+        Ok(true)
     }
 }
 
@@ -207,28 +228,29 @@ impl Splitting for Curved<'_, '_> {
     /// The blocks also measure the agreed point, so that the check needs no round of its own.
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
         let Session { team, layout, prox_of_g, .. } = &mut *self.session;
-        let (z, size) = (self.g.z(), layout.size());
+        let g = self.g.as_mut().expect(FITTED);
+        let (z, product, size) = (&g.z[..], &g.product[..], layout.size());
         let of_g = raise_together(run, prox_of_g.value(z))?;
         let round = team.total(&Step::Curve(z.into()), &layout.deal(target), 2 * size + 3, run)?;
-        let (gradient, force) = (&round.sums[..size], &round.sums[size..2 * size]);
+        let (gradient, penalty_gradient) = (&round.sums[..size], &round.sums[size..2 * size]);
         let [value, distance, dual] = std::array::from_fn(|k| round.sums[2 * size + k]);
-        let (copies, pull) = a.split_at_mut(layout.rows());
+        let (copies, linear) = a.split_at_mut(layout.rows());
         layout.join(round.owns(), copies);
-        pull.copy_from_slice(self.g.product());
-        axpy(1.0, force, pull);
+        linear.copy_from_slice(product);
+        axpy(1.0, penalty_gradient, linear);
 
-        let (subgradient, product) = (self.g.subgradient(), self.g.product());
-        let residual: Vec<f64> = gradient.iter().zip(subgradient).map(|(f, g)| f + g).collect();
-        let diagonal = self.g.diagonal();
+        let residual: Vec<f64> = gradient.iter().zip(&g.subgradient).map(|(a, b)| a + b).collect();
+        let diagonal: &[f64] = &g.metric.iter().step_by(size + 1).copied().collect::<Vec<_>>();
         // The blocks' gradients cancel too, and `dual` is their size.
-        let opposed: Vec<f64> = diagonal.iter().map(|d| (d * dual / size as f64).sqrt()).collect();
+        let of_blocks: Vec<f64> =
+            diagonal.iter().map(|d| (d * dual / size as f64).sqrt()).collect();
         let cancelling = [
             (CANCELLING_SHARE, product),
-            (START_SHARE, &opposed[..]),
+            (START_SHARE, &of_blocks[..]),
             (START_SHARE, &self.first_gradient[..]),
         ];
         let (dual_residual, entrywise) =
-            stationarity(&residual, subgradient, &cancelling, diagonal);
+            stationarity(&residual, &g.subgradient, &cancelling, diagonal);
         let start = self.first_gradient.iter().zip(diagonal).map(|(g, d)| g * g / d).sum::<f64>();
         let scale = dot(z, product).max(dual).max(START_SHARE.powi(2) * start);
         let primal = Residual::new(distance.abs().sqrt(), scale.sqrt());
@@ -239,30 +261,26 @@ impl Splitting for Curved<'_, '_> {
             Some(estimate) => estimate,
             None => {
                 self.session.magnitude = value.abs() + of_g.abs();
-                let (x, z, pairs) = (z.to_vec(), z.to_vec(), raise_together(run, self.g.pairs())?);
-                let (source, primal, metric) = (Source::Gradient, primal, Some(self.g.metric()));
+                let (x, z, pairs) = (z.to_vec(), z.to_vec(), raise_together(run, g.pairs())?);
+                let (source, primal, metric) = (Source::Gradient, primal, Some(&g.metric[..]));
                 let candidate = Candidate { x, z, pairs, source, primal, metric };
                 let (found, point) = verdict::test(self.session, &candidate, run)?;
                 self.passed = found.passes(run.settings.tol).then_some(point);
                 self.screen.note(&residuals, found, run)
             }
         };
-        self.aim_at(residuals.error(), run);
+        self.set_inner_tol(residuals.error(), run);
         Ok(())
     }
 
     fn z_step(&mut self, v: &[f64], b: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
-        let (layout, limits) = (&self.session.layout, inner_limits(run));
-        let mut inner = Run::new(&limits);
-        let pull = &v[layout.rows()..];
-        let outcome = super::serially(|| self.g.solve(pull, self.inner_tol, &mut inner));
+        let (layout, g) = (&self.session.layout, self.g.as_mut().expect(FITTED));
+        let outcome = super::serially(|| g.solve(&v[layout.rows()..], self.inner_tol, run));
         if let Some(status) = raise_together(run, outcome)? {
             return Err(Halt::Stop(status));
         }
-        run.profile.factorizations += inner.profile.factorizations;
-        run.profile.linear_solves += inner.profile.linear_solves;
-        b[..layout.rows()].copy_from_slice(&layout.copies(self.g.z()));
-        b[layout.rows()..].copy_from_slice(self.g.product());
+        b[..layout.rows()].copy_from_slice(&layout.copies(&g.z));
+        b[layout.rows()..].copy_from_slice(&g.product);
         Ok(())
     }
 

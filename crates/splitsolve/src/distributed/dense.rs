@@ -5,7 +5,7 @@ use splitsolve_linalg::design::{Design, Selection};
 use splitsolve_linalg::operators::{Operator, Structure};
 use splitsolve_linalg::vector;
 
-use crate::Result;
+use crate::{Matrix, Result};
 
 /// Adds `K' diag(weights) K` to `out`, in full. `K` is the identity if it is `None`. The sum is left
 /// unfinished if the run wants to stop.
@@ -58,6 +58,22 @@ pub(super) fn add_congruence(
         unit[j] = 0.0;
     }
     Ok(())
+}
+
+/// The same for `factor K'MK`, with `M` a symmetric `matrix`.
+pub(super) fn add_symmetric(
+    operator: Option<&Operator>,
+    matrix: &Matrix<'_>,
+    factor: f64,
+    out: &mut [f64],
+    run: &mut Run<'_>,
+) -> Result<()> {
+    add_congruence(operator, out, run, |column| {
+        let mut product = vec![0.0; column.len()];
+        matrix.multiply(&column, &mut product);
+        vector::scale(factor, &mut product);
+        Ok(product)
+    })
 }
 
 /// `Kx`.

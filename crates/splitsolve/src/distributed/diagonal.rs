@@ -4,19 +4,20 @@
 //! sharing charges `g` for their sum. The x-step is one round of the blocks' proxes.
 
 use splitsolve_core::{
-    Driver, Goal, Halt, Measures, Penalty, Residual, Run, Splitting, State, Status, Tuning, Veto,
+    Driver, Goal, Halt, Measures, Penalty, Run, Splitting, State, Status, Tuning, Veto,
     solve_staged,
 };
 use splitsolve_linalg::vector::axpy;
 
 use super::agent::{REFUTATIONS, Step};
+use super::penalty::{Displacement, level_factor};
 use super::polish::Polish;
 use super::session::{Point, Session};
 use super::share::{Rays, Source};
 use super::team::raise_together;
-use super::travel::{Travel, level_factor};
 use super::verdict::{self, Candidate, Screen};
 use super::{Coupling, Numbers, proof};
+use crate::composite::optimality::{ratio, residual};
 
 /// A prox is solved this much more exactly than ADMM's own error, as acceleration needs.
 const INNER_SHARE: f64 = 0.01;
@@ -37,13 +38,13 @@ const MINOR: f64 = 0.1;
 const MEMORY: usize = 12;
 const FEW_ROWS: f64 = 1e3;
 
-/// Iterations between two adaptations of the level, and of the entries' own penalties. The stretches
+/// Iterations between two adaptations of the level, and of the entries' own penalties. The intervals
 /// grow by one part in the last constant, so that ADMM ever longer has the fixed penalty of its proof.
-const LEVEL_STRETCH: usize = 10;
-const ENTRY_STRETCH: usize = 50;
-const STRETCH_GROWTH: usize = 50;
+const LEVEL_INTERVAL: usize = 10;
+const ENTRY_INTERVAL: usize = 50;
+const INTERVAL_GROWTH: usize = 50;
 
-/// The entries keep their penalties unless a stretch leaves more than this share of the error.
+/// The entries keep their penalties unless an interval leaves more than this share of the error.
 const SLOW: f64 = 0.1;
 
 /// The penalty stays within this factor of the data's curvature, far from overflow.
@@ -59,7 +60,7 @@ const LOPSIDED: f64 = 100.0;
 
 /// Follows a run for the signs of a ray.
 #[derive(Default)]
-struct Watch {
+struct RaySearch {
     next_probe: usize,
     /// The error and the whole variable at the last probe.
     error: f64,
@@ -78,8 +79,8 @@ pub(super) struct Diagonal<'s, 'a> {
     rho: Vec<f64>,
     penalty_has_moved: bool,
     penalty_is_sent: bool,
-    /// For the level and for the entries, the current stretch and the iteration that ends it.
-    stretches: [(Travel, usize); 2],
+    /// For the level and for the entries, the current interval and the iteration that ends it.
+    intervals: [(Displacement, usize); 2],
     /// For each entry of the shared vector, the step of `g`'s prox.
     steps: Vec<f64>,
     sums: Vec<f64>,
@@ -94,10 +95,10 @@ pub(super) struct Diagonal<'s, 'a> {
     sizes: (f64, f64),
     residuals: Measures,
     pub screen: Screen,
-    watch: Watch,
-    /// The least error of the residuals in the entries' stretch, and in the one before.
+    search: RaySearch,
+    /// The least error of the residuals in the entries' interval, and in the one before.
     least_error: f64,
-    stretch_error: f64,
+    interval_error: f64,
     /// The primal error when the penalty was last looked at.
     last_primal: f64,
 }
@@ -127,7 +128,7 @@ pub(super) fn solve(
         rho: Vec::new(),
         penalty_has_moved: false,
         penalty_is_sent: false,
-        stretches: Default::default(),
+        intervals: Default::default(),
         steps: vec![0.0; size],
         sums: vec![0.0; 2 * size],
         z: vec![0.0; size],
@@ -138,13 +139,13 @@ pub(super) fn solve(
         sizes: (0.0, 0.0),
         residuals: Measures::UNKNOWN,
         screen,
-        watch: Watch { next_probe: FIRST_PROBE, ..Watch::default() },
+        search: RaySearch { next_probe: FIRST_PROBE, ..RaySearch::default() },
         least_error: f64::INFINITY,
-        stretch_error: f64::INFINITY,
+        interval_error: f64::INFINITY,
         last_primal: f64::INFINITY,
     };
     let status = solve_staged(&mut driver, &mut steps, &mut Polish::default(), run, Goal::of(run))?;
-    steps.session.best = steps.watch.proof.or(steps.session.best.take());
+    steps.session.best = steps.search.proof.or(steps.session.best.take());
     Ok(status)
 }
 
@@ -155,12 +156,13 @@ impl Diagonal<'_, '_> {
         Point { z, x, b, y, price: self.sums[..self.z.len()].to_vec(), level: self.level }
     }
 
-    /// Takes ADMM's own residuals, which say when to test, and returns the level's travel if its
-    /// stretch has ended. One exchange carries both.
+    /// Takes ADMM's own residuals, which say when to test, and returns the level's displacement if its
+    /// interval has ended. One exchange carries both.
     fn measure_residuals(&mut self, state: &State, run: &mut Run<'_>) -> Result<[f64; 2], Halt> {
         let of_g = raise_together(run, self.session.prox_of_g.value(&self.z))?;
-        let (mut sums, (travel, end)) = ([0.0; 11], &self.stretches[0]);
-        let [of_b, of_y] = if run.iterations >= *end { travel.squares(state) } else { [0.0; 2] };
+        let (mut sums, (displacement, end)) = ([0.0; 11], &self.intervals[0]);
+        let [of_b, of_y] =
+            if run.iterations >= *end { displacement.squares(state) } else { [0.0; 2] };
         sums[6..].copy_from_slice(&[self.value, self.refuted[0], self.refuted[1], of_b, of_y]);
         for (row, &rho) in state.rho.values().iter().enumerate() {
             let (a, b, y) = (state.a[row], state.b[row], state.multiplier(row));
@@ -174,51 +176,52 @@ impl Diagonal<'_, '_> {
         let [.., value, empty, unbounded, of_b, of_y] = sums;
         (self.sizes, self.refuted) = ((multiplier, point), [empty, unbounded]);
         self.session.magnitude = value.abs() + of_g.abs();
-        let relative = |value: f64, scale: f64| Residual::new(value, scale).relative();
-        let reported = |plain: f64, own: f64, scale: f64| match own > 0.0 {
-            true => Residual::new(plain, plain / own * scale),
-            false => Residual::new(plain, scale),
-        };
         self.residuals = Measures {
-            imbalance: relative(primal, point) / relative(dual, multiplier),
+            imbalance: ratio(primal, point) / ratio(dual, multiplier),
             ..Measures::new(
                 value + of_g,
-                reported(plain_primal, primal, point.max(FLOOR_SHARE * multiplier)),
-                reported(plain_dual, dual, multiplier.max(FLOOR_SHARE * point)),
+                residual(plain_primal, ratio(primal, point.max(FLOOR_SHARE * multiplier))),
+                residual(plain_dual, ratio(dual, multiplier.max(FLOOR_SHARE * point))),
             )
         };
         Ok([of_b, of_y])
     }
 
-    /// Moves the penalties whose stretch has ended, given the level's `travel`.
-    fn adapt(&mut self, state: &State, travel: [f64; 2], run: &mut Run<'_>) -> Result<(), Halt> {
+    /// Moves the penalties whose interval has ended, given the level's `displacement`.
+    fn adapt(
+        &mut self,
+        state: &State,
+        displacement: [f64; 2],
+        run: &mut Run<'_>,
+    ) -> Result<(), Halt> {
         let (now, session, [of_level, of_entries]) =
-            (run.iterations, &self.session, &mut self.stretches);
-        let stretch = |least: usize| now + least + now * least / (LEVEL_STRETCH * STRETCH_GROWTH);
+            (run.iterations, &self.session, &mut self.intervals);
+        let interval =
+            |least: usize| now + least + now * least / (LEVEL_INTERVAL * INTERVAL_GROWTH);
         self.least_error = self.least_error.min(self.residuals.error());
         if now >= of_entries.1
             && session.takes_entry_steps
             && session.is_convex
             && run.settings.scales()
         {
-            let before = std::mem::replace(&mut self.stretch_error, self.least_error);
+            let before = std::mem::replace(&mut self.interval_error, self.least_error);
             if of_entries.1 > 0 && self.least_error > SLOW * before {
                 self.penalty_has_moved |=
-                    of_entries.0.reshape(state, &session.layout, &mut self.multiples, run)?;
+                    of_entries.0.adapt_entries(state, &session.layout, &mut self.multiples, run)?;
             }
             self.least_error = f64::INFINITY;
             of_entries.0.restart(state);
-            of_entries.1 = stretch(ENTRY_STRETCH);
+            of_entries.1 = interval(ENTRY_INTERVAL);
         }
         if now < of_level.1 {
             return Ok(());
         }
         of_level.0.restart(state);
-        of_level.1 = stretch(LEVEL_STRETCH);
+        of_level.1 = interval(LEVEL_INTERVAL);
         let primal = self.residuals.primal.relative();
         let stalls = primal > STALLED * std::mem::replace(&mut self.last_primal, primal);
         let factor = match self.session.is_convex {
-            true => level_factor(travel),
+            true => level_factor(displacement),
             false => (stalls && self.residuals.imbalance > MINOR).then_some(2.0),
         };
         let (old, natural) = (self.level, self.session.natural_level());
@@ -299,10 +302,10 @@ impl Splitting for Diagonal<'_, '_> {
         let (Session { layout, prox_of_g, .. }, rho) = (&mut *self.session, &self.rho);
         let size = self.z.len();
         let agrees = layout.coupling == Coupling::Consensus;
-        let (pulls, weights) = self.sums.split_at_mut(size);
-        layout.collect(|row| if agrees { rho[row] * v[row] } else { v[row] }, pulls);
+        let (totals, weights) = self.sums.split_at_mut(size);
+        layout.collect(|row| if agrees { rho[row] * v[row] } else { v[row] }, totals);
         if std::mem::replace(&mut self.penalty_is_sent, true) {
-            run.sum(pulls)?;
+            run.sum(totals)?;
         } else {
             layout.collect(|row| if agrees { rho[row] } else { 1.0 / rho[row] }, weights);
             run.sum(&mut self.sums)?;
@@ -310,22 +313,22 @@ impl Splitting for Diagonal<'_, '_> {
             self.steps = steps.collect();
             prox_of_g.set_steps(self.steps.iter().copied());
         }
-        let pulls = &mut self.sums[..size];
+        let totals = &mut self.sums[..size];
         if agrees {
-            pulls.iter_mut().zip(&self.steps).for_each(|(pull, step)| *pull *= step);
+            totals.iter_mut().zip(&self.steps).for_each(|(total, step)| *total *= step);
         }
-        let outcome = super::serially(|| prox_of_g.apply(pulls, &mut self.z, self.inner_tol, run));
+        let outcome = super::serially(|| prox_of_g.apply(totals, &mut self.z, self.inner_tol, run));
         self.refuted[0] += f64::from(raise_together(run, outcome)?.is_some());
-        // What `g` pushes back with. In a sharing problem these are the prices.
-        (0..size).for_each(|j| pulls[j] = (pulls[j] - self.z[j]) / self.steps[j]);
+        // The subgradient of `g`. In a sharing problem these are the prices.
+        (0..size).for_each(|j| totals[j] = (totals[j] - self.z[j]) / self.steps[j]);
         for (row, &j) in layout.entries.iter().enumerate() {
-            b[row] = if agrees { self.z[j] } else { v[row] - pulls[j] / rho[row] };
+            b[row] = if agrees { self.z[j] } else { v[row] - totals[j] / rho[row] };
         }
         Ok(())
     }
 
     fn measure(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures, Halt> {
-        let travel = self.measure_residuals(state, run)?;
+        let displacement = self.measure_residuals(state, run)?;
         let residuals = self.residuals;
         if self.refuted != [0.0; 2] {
             return Ok(Measures { veto: Some(Veto::OutsideDomain), ..residuals });
@@ -352,7 +355,7 @@ impl Splitting for Diagonal<'_, '_> {
             self.session.measures = measures;
         }
         if run.settings.adapts() && !measures.passes(run.settings.tol) {
-            self.adapt(state, travel, run)?;
+            self.adapt(state, displacement, run)?;
         }
         // ADMM converges if the errors of its steps have a finite sum, and a certificate needs that.
         let summable = (run.iterations as f64).powi(-2);
@@ -367,37 +370,37 @@ impl Splitting for Diagonal<'_, '_> {
 
     fn certify(&mut self, state: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
         if let Some(index) = self.refuted.iter().position(|&count| count > 0.0) {
-            self.watch.proof = Some(self.point(state));
+            self.search.proof = Some(self.point(state));
             return Ok(Some(REFUTATIONS[index]));
         }
         if !self.session.is_convex
             || run.settings.textbook
-            || run.iterations < self.watch.next_probe
+            || run.iterations < self.search.next_probe
         {
             return Ok(None);
         }
-        self.watch.next_probe = run.iterations + run.iterations / 4;
+        self.search.next_probe = run.iterations + run.iterations / 4;
         let (error, imbalance) = (self.residuals.error(), self.residuals.imbalance);
-        let has_halved = error <= std::mem::replace(&mut self.watch.error, error) / 2.0;
+        let has_halved = error <= std::mem::replace(&mut self.search.error, error) / 2.0;
         if has_halved || (1.0 / LOPSIDED..LOPSIDED).contains(&imbalance) {
             return Ok(None);
         }
         let (candidate, sizes) = (self.candidate(state, run)?, self.sizes);
-        let Self { session, watch, .. } = self;
+        let Self { session, search, .. } = self;
         let status;
-        (status, watch.proof) = if imbalance > 1.0 {
-            let rays = &mut watch.rays;
+        (status, search.proof) = if imbalance > 1.0 {
+            let rays = &mut search.rays;
             (
                 Status::PrimalInfeasible,
                 proof::of_infeasibility(session, &candidate, rays, sizes, run)?,
             )
         } else {
             let mut ray = candidate.x.clone();
-            watch.x.resize(ray.len(), 0.0);
-            axpy(-1.0, &std::mem::replace(&mut watch.x, ray.clone()), &mut ray);
+            search.x.resize(ray.len(), 0.0);
+            axpy(-1.0, &std::mem::replace(&mut search.x, ray.clone()), &mut ray);
             (Status::DualInfeasible, proof::of_unboundedness(session, &candidate, &ray, run)?)
         };
-        Ok(watch.proof.is_some().then_some(status))
+        Ok(search.proof.is_some().then_some(status))
     }
 
     fn propose_penalty(&mut self, _: &State, _: &Measures, rho: &mut Penalty) -> bool {

@@ -211,7 +211,7 @@ impl Envelope {
     }
 
     /// The Hessian times `direction`.
-    fn bend(&mut self, at: &Pair, direction: &[f64]) -> Result<Vec<f64>> {
+    fn hessian_product(&mut self, at: &Pair, direction: &[f64]) -> Result<Vec<f64>> {
         let size = self.norm(|i| direction[i]);
         if size == 0.0 {
             return Ok(direction.to_vec());
@@ -237,14 +237,14 @@ impl Envelope {
             return Ok(());
         }
         if operator.is_none() || rows > FEW_ROWS {
-            return add_congruence(operator, out, run, |column| self.bend(at, &column));
+            return add_congruence(operator, out, run, |column| self.hessian_product(at, &column));
         }
         let mut unit = vec![0.0; rows];
         for i in 0..rows {
             unit[i] = 1.0;
-            let bent = pulled_back(operator, &self.bend(at, &unit)?)?;
+            let product = pulled_back(operator, &self.hessian_product(at, &unit)?)?;
             for (entry, column) in pulled_back(operator, &unit)?.iter().zip(out.chunks_mut(order)) {
-                axpy(*entry, &bent, column);
+                axpy(*entry, &product, column);
             }
             unit[i] = 0.0;
         }
@@ -262,7 +262,7 @@ impl Envelope {
             (self.curvatures(&at)?, None)
         } else {
             let norms: [f64; 4] = std::array::from_fn(|k| self.norm(|i| facts(i)[k]));
-            let curvature = dot(&self.bend(&at, &misses)?, &misses) / norms[0].powi(2);
+            let curvature = dot(&self.hessian_product(&at, &misses)?, &misses) / norms[0].powi(2);
             (vec![curvature; misses.len()], Some(norms.map(|norm| norm / self.penalty[0].sqrt())))
         };
         for i in rows {
@@ -270,8 +270,8 @@ impl Envelope {
             let left = miss / std::mem::replace(&mut self.violation[i], miss);
             let is_noise = miss <= NOISE * point || miss <= ROUNDING * terms;
             let lags = left > SLOW && miss > ACCURACY * moved && curvatures[i] > SATURATED;
-            let is_blurred = moved > 0.0 && f64::EPSILON * point > ACCURACY * moved;
-            if !is_minimum || (is_noise && is_blurred) {
+            let is_inexact = moved > 0.0 && f64::EPSILON * point > ACCURACY * moved;
+            if !is_minimum || (is_noise && is_inexact) {
                 self.penalty[i] /= GROWTH[0];
             } else if lags && !is_noise {
                 self.penalty[i] *= GROWTH[usize::from(left > STUCK)];

@@ -37,13 +37,13 @@ mod diagonal;
 mod layout;
 mod metric;
 mod newton;
+mod penalty;
 mod polish;
 mod proof;
 mod ranks;
 mod scaling;
 mod session;
 mod solve;
-mod travel;
 mod verdict;
 mod views;
 

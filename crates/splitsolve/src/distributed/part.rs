@@ -1,9 +1,9 @@
 //! One differentiable term of a block.
 
 use splitsolve_core::Run;
-use splitsolve_linalg::vector::{axpy, first_non_finite, scale};
+use splitsolve_linalg::vector::first_non_finite;
 
-use super::dense::{add_congruence, add_gram};
+use super::dense::{add_gram, add_symmetric};
 use crate::Result;
 use crate::functions::{QuadraticForm, Term, Workspace};
 
@@ -51,40 +51,18 @@ impl Part {
         }
     }
 
-    /// Sets the direction, in terms of the variable.
-    pub fn aim(&mut self, direction: &[f64]) -> Result<()> {
-        match &self.term.operator {
-            Some(operator) => operator.apply(direction, &mut self.change)?,
-            None => self.change.copy_from_slice(direction),
-        }
-        Ok(())
-    }
-
     /// The function's second derivative times the direction.
-    pub fn bend(&self) -> Vec<f64> {
-        let mut bend = vec![0.0; self.change.len()];
+    pub fn hessian_product(&self) -> Vec<f64> {
+        let mut product = vec![0.0; self.change.len()];
         if let Some(hessian) = self.form.as_ref().and_then(|form| form.hessian.as_ref()) {
-            hessian.multiply(&self.change, &mut bend);
+            hessian.multiply(&self.change, &mut product);
         }
-        (0..bend.len()).for_each(|i| bend[i] += self.curvature[i] * self.change[i]);
-        bend
-    }
-
-    /// Adds the weight times the operator's adjoint of `vector` to `out`.
-    pub fn pull_back(&self, vector: &[f64], out: &mut [f64]) -> Result<()> {
-        match &self.term.operator {
-            Some(operator) => {
-                let mut pulled = vec![0.0; out.len()];
-                operator.adjoint(vector, &mut pulled)?;
-                axpy(self.term.weight, &pulled, out);
-            }
-            None => axpy(self.term.weight, vector, out),
-        }
-        Ok(())
+        (0..product.len()).for_each(|i| product[i] += self.curvature[i] * self.change[i]);
+        product
     }
 
     /// Adds the Hessian to `out`, with `damping` times the curvature at an argument of zero, or
-    /// times the slope over the argument if that is less. So a row that exerts no force adds nothing.
+    /// times the slope over the argument if that is less. So a row with no slope adds nothing.
     pub fn add_hessian(&mut self, damping: f64, out: &mut [f64], run: &mut Run<'_>) -> Result<()> {
         if self.term.function.quadratic().is_none() {
             let [zeros, mut unused, mut greatest] = [(); 3].map(|()| vec![0.0; self.slope.len()]);
@@ -96,14 +74,7 @@ impl Part {
         let (operator, weight) = (self.term.operator.as_ref(), self.term.weight);
         let weights: Vec<f64> = self.curvature.iter().map(|curvature| weight * curvature).collect();
         add_gram(operator, &weights, out, run)?;
-        let Some(hessian) = self.form.as_ref().and_then(|form| form.hessian.as_ref()) else {
-            return Ok(());
-        };
-        add_congruence(operator, out, run, |column| {
-            let mut bent = vec![0.0; column.len()];
-            hessian.multiply(&column, &mut bent);
-            scale(weight, &mut bent);
-            Ok(bent)
-        })
+        let hessian = self.form.as_ref().and_then(|form| form.hessian.as_ref());
+        hessian.map_or(Ok(()), |hessian| add_symmetric(operator, hessian, weight, out, run))
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use splitsolve_core::{
     Driver, Finisher, Goal, Halt, Measures, Method, Patience, Progress, Run, Schedule, Settings,
-    Status, Veto,
+    Status,
 };
 use splitsolve_linalg::vector::axpy;
 
@@ -18,7 +18,6 @@ use super::dense::image;
 use super::diagonal::Diagonal;
 use super::newton::Newton;
 use super::session::{Point, Session};
-use super::verdict::VISIBLE_MISS;
 use super::views::{View, WholeSum};
 use crate::Result;
 use crate::composite::solver::{self, Answer};
@@ -56,9 +55,6 @@ const MOST_ENTRIES: usize = 1 << 26;
 pub(super) struct Polish {
     newton: Option<Newton>,
     has_summed: bool,
-    /// A solution of the sum that visibly misses a set, and its method. It stands if Newton's
-    /// method does no better.
-    fallback: Option<(Measures, Point, Method)>,
 }
 
 impl<'s, 'a> Finisher<Diagonal<'s, 'a>> for Polish {
@@ -112,8 +108,7 @@ impl<'s, 'a> Finisher<Diagonal<'s, 'a>> for Polish {
             }
             Some(_) => {}
         }
-        let of_fallback = self.fallback.as_ref().map(|fallback| fallback.2);
-        Ok(if self.newton.is_some() { Some(Method::Newton) } else { of_fallback })
+        Ok(self.newton.is_some().then_some(Method::Newton))
     }
 
     fn step(
@@ -125,18 +120,8 @@ impl<'s, 'a> Finisher<Diagonal<'s, 'a>> for Polish {
     ) -> std::result::Result<Progress, Halt> {
         let found = match &mut self.newton {
             Some(newton) => newton.step(session, run)?,
-            None if std::mem::replace(&mut self.has_summed, true) => {
-                self.fallback.take().map(|(measures, point, _)| (measures, point))
-            }
-            None => match solve_as_one_sum(session, run)? {
-                Some((measures, point, miss)) if miss > VISIBLE_MISS * run.settings.tol => {
-                    screen.is_best(&Measures { veto: Some(Veto::OutsideDomain), ..measures }, run);
-                    (session.best, session.measures) = (Some(point.clone()), measures);
-                    self.fallback = Some((measures, point, run.method));
-                    return Ok(Progress::Stalled);
-                }
-                found => found.map(|(measures, point, _)| (measures, point)),
-            },
+            None if std::mem::replace(&mut self.has_summed, true) => None,
+            None => solve_as_one_sum(session, run)?,
         };
         let Some((measures, point)) = found else { return Ok(Progress::Stalled) };
         z.clone_from(&point.z);
@@ -182,11 +167,11 @@ fn total(session: &Session<'_>, agents: &[Agent]) -> Result<Operator> {
     Ok(total.reshaped(&[layout.unknowns()], &layout.shape)?)
 }
 
-/// The solution, which has passed the same test, and its worst miss of a set. `None` if the sum fared no better than ADMM.
+/// The solution, which has passed the same test. `None` if the sum fared no better than ADMM.
 fn solve_as_one_sum(
     session: &mut Session<'_>,
     run: &mut Run<'_>,
-) -> std::result::Result<Option<(Measures, Point, f64)>, Halt> {
+) -> std::result::Result<Option<(Measures, Point)>, Halt> {
     let agents = session.team.here(run).unwrap_or_default();
     let total = total(session, agents)?;
     let entries = session.layout.variables.iter().zip(&session.layout.notes);
@@ -232,15 +217,7 @@ fn solve_as_one_sum(
         session.best = Some(point);
         return Err(Halt::Stop(status));
     }
-    let mut miss = 0.0_f64;
-    for (term, state) in
-        sum.terms().iter().zip(&terms).filter(|(term, _)| term.function.properties().set)
-    {
-        let mut image = vec![0.0; term.argument_shape(shape).iter().product()];
-        term.argument(&x, &mut image)?;
-        miss = image.iter().zip(&state.argument).fold(miss, |miss, (u, z)| miss.max((u - z).abs()));
-    }
-    Ok(Some((measures, point, miss)))
+    Ok(Some((measures, point)))
 }
 
 /// The subgradient of `f`, of `len` variables, that its terms' multipliers add up to.

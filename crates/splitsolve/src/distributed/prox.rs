@@ -31,6 +31,7 @@ impl Prox {
     pub fn new(f: &Objective, map: Operator) -> Result<Self> {
         let mut proximal = Proximal::through(f, map.clone())?;
         proximal.set_max_iter(MOST_ITERATIONS);
+        proximal.is_step = true;
         Ok(Self {
             proximal,
             f: f.clone(),
@@ -39,10 +40,6 @@ impl Prox {
             uniform: true,
             last: Default::default(),
         })
-    }
-
-    pub fn takes_entry_steps(&self) -> bool {
-        self.proximal.takes_entry_steps()
     }
 
     pub fn set_steps(&mut self, steps: impl Iterator<Item = f64>) {

@@ -85,7 +85,7 @@ fn checksum(g: &Objective, shape: &[usize]) -> Result<u64> {
             match term.function.prox(&v, Step::Uniform(1.0), &mut out, &mut work) {
                 Ok(()) => _ = print.numbers(&out),
                 // The run itself says why a function of the library has no prox.
-                Err(Error::Invalid(_)) => {}
+                Err(Error::Invalid(_) | Error::NoConvergence) => {}
                 Err(error) => return Err(error),
             }
         }

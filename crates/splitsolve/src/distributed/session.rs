@@ -11,7 +11,8 @@ use super::layout::Layout;
 use super::prox::Prox;
 use super::team::{Team, agree_in, raise_together};
 use super::{Coupling, Numbers};
-use crate::functions::Objective;
+use crate::composite::optimality::correction::is_composed_loss;
+use crate::functions::{Objective, Term};
 use crate::operators::Operator;
 use crate::{Result, validate};
 
@@ -40,7 +41,7 @@ pub(super) struct Session<'a> {
     /// The size of the objective's parts when it was last measured.
     pub magnitude: f64,
     /// The iteration at which the test first passed a point that visibly misses a set, and how often.
-    pub pursuit: Option<(usize, usize)>,
+    pub deferred: Option<(usize, usize)>,
     /// In a sharing problem, the blocks' maps side by side, once they have been gathered.
     pub total: Option<Operator>,
     /// The point to return, and its measures.
@@ -73,17 +74,6 @@ impl Point {
         let (b, y, price) = (layout.copies(&z), vec![0.0; layout.rows()], vec![0.0; z.len()]);
         Self { z, x: Vec::new(), price, b, y, level }
     }
-
-    /// Differentiable blocks give their multipliers exactly, as minus their gradients.
-    pub fn take_gradients<'a>(
-        &mut self,
-        layout: &Layout,
-        gradients: impl Iterator<Item = &'a [f64]>,
-    ) {
-        for (span, gradient) in layout.spans.iter().zip(gradients) {
-            self.y[span.clone()].iter_mut().zip(gradient).for_each(|(y, g)| *y = -g);
-        }
-    }
 }
 
 impl Session<'_> {
@@ -111,6 +101,15 @@ impl Session<'_> {
         let mut operators = self.g.terms().iter().filter_map(|term| term.operator.as_ref());
         self.layout.notes.iter().any(|note| note.stored > 0 || note.width.is_some())
             || operators.any(|operator| !operator.is_scalar())
+    }
+
+    /// Whether some term of the whole sum is a loss of a matrix. In a sharing problem, each term of
+    /// `g` is behind the blocks' maps.
+    pub fn has_matrix(&self) -> bool {
+        let shares = self.layout.coupling == Coupling::Sharing;
+        let of_g =
+            |term: &Term| is_composed_loss(term) || shares && !term.function.properties().set;
+        self.layout.notes.iter().any(|note| note.has_matrix) || self.g.terms().iter().any(of_g)
     }
 
     /// The operator from the whole variable to that of `g`, unless they are the same.

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use splitsolve_core::Run;
 use splitsolve_linalg::structured::{Diagonal, Part};
-use splitsolve_linalg::vector::{axpy, dot};
+use splitsolve_linalg::vector::{axpy, dot, norm2};
 
-use super::dense::{add_congruence, add_gram};
+use super::dense::{add_gram, add_symmetric};
 use crate::Result;
 use crate::composite::optimality::certificate::{self, Probe, Separation};
 use crate::composite::optimality::{
-    Columns, EntryErrors, TermPoint, Totals, correction, row_squares,
+    Columns, EntryErrors, TermPoint, Totals, correction, misses_visibly, row_squares,
 };
 use crate::composite::solver::TermState;
 use crate::functions::{Objective, Term, Workspace};
@@ -42,6 +42,8 @@ pub struct Test {
     pub(super) vanishing: bool,
     /// Whether to add the matrix of the [`correction`].
     pub(super) corrects: bool,
+    /// Whether some term of the whole sum is a loss of a matrix.
+    pub(super) has_matrix: bool,
 }
 
 /// The numbers that add over all terms.
@@ -50,20 +52,23 @@ pub(super) struct Scalars {
     pub totals: Totals,
     pub violation: EntryErrors,
     pub rows: f64,
+    /// The number of domains that are [missed visibly](misses_visibly).
+    pub missed: f64,
 }
 
 impl Scalars {
-    pub const LEN: usize = 12;
+    pub const LEN: usize = 13;
 
     pub fn to_vec(self) -> Vec<f64> {
-        [&self.totals.to_array()[..], &self.violation.0, &[self.rows]].concat()
+        [&self.totals.to_array()[..], &self.violation.0, &[self.rows, self.missed]].concat()
     }
 
     pub fn add(&mut self, numbers: &[f64]) {
-        let (totals, rest) = numbers[..Self::LEN].split_at(Self::LEN - 4);
+        let (totals, rest) = numbers[..Self::LEN].split_at(Self::LEN - 5);
         self.totals += Totals::from(std::array::from_fn(|k| totals[k]));
         self.violation += EntryErrors(std::array::from_fn(|k| rest[k]));
         self.rows += rest[3];
+        self.missed += rest[4];
     }
 }
 
@@ -71,6 +76,7 @@ impl Scalars {
 pub(super) struct Share {
     points: Vec<TermPoint>,
     test: Test,
+    missed: f64,
     pub columns: Columns,
     /// A diagonal `H` for which the function less `x'Hx / 2` is convex.
     pub curvature: Vec<f64>,
@@ -84,18 +90,22 @@ impl Share {
         pairs: Pairs,
         test: Test,
     ) -> Result<Self> {
-        let (mut points, mut curvature) = (Vec::new(), vec![0.0; x.len()]);
+        let (mut points, mut curvature, mut missed) = (Vec::new(), vec![0.0; x.len()], 0.0);
         for (term, mut pair) in f.terms().iter().zip(pairs).filter(|(term, _)| !term.vanishes()) {
             let mut image = vec![0.0; term.argument_shape(shape).iter().product()];
             term.argument(x, &mut image)?;
             if term.function.properties().logarithmic {
+                // Far out, the step that a logarithm's slope gives its prox is lost in rounding.
                 differentiate(term, &mut pair.0);
             }
             let lost = match test.source {
                 Source::Gradient => 0.0,
                 _ => shortfall(term, shape, &pair.0)?,
             };
+            let miss: Vec<f64> = image.iter().zip(&pair.0.argument).map(|(u, z)| u - z).collect();
+            let is_visible = misses_visibly(norm2(&miss), norm2(&pair.0.argument), test.tol);
             let mut point = TermPoint::new(term, shape, image, pair)?;
+            missed += f64::from(point.is_constraint() && is_visible);
             point.totals.slack += lost;
             point.weigh(test.scale, test.tol);
             if test.vanishing {
@@ -105,12 +115,13 @@ impl Share {
             points.push(point);
         }
         let columns = Columns::of(&points, x.len(), test.scale)?;
-        Ok(Self { points, test, columns, curvature })
+        Ok(Self { points, test, missed, columns, curvature })
     }
 
     /// Given the size of each entry of the point, and its [length](Columns::lengths).
     pub fn scalars(&mut self, sizes: &[f64], lengths: &[f64]) -> Result<Scalars> {
-        let (mut scalars, Test { magnitude, tol, vanishing, .. }) = (Scalars::default(), self.test);
+        let Test { magnitude, tol, vanishing, .. } = self.test;
+        let mut scalars = Scalars { missed: self.missed, ..Scalars::default() };
         for point in &mut self.points {
             let operator = point.term.operator.clone();
             let operator = operator.as_ref();
@@ -134,9 +145,11 @@ impl Share {
         inner: Option<&crate::operators::Operator>,
         run: &mut Run<'_>,
     ) -> Result<Vec<f64>> {
-        let (len, Test { scale, tol, rows, .. }) = (self.curvature.len(), self.test);
+        let (len, Test { scale, tol, rows, has_matrix, .. }) = (self.curvature.len(), self.test);
         let mut matrix = vec![0.0; inner.map_or(len, |inner| inner.cols()).pow(2)];
-        for (part, factor) in correction::parts(&self.points, len, (scale, tol), rows)? {
+        for (part, factor) in
+            correction::parts_beside(&self.points, len, (scale, tol), (rows, has_matrix))?
+        {
             match part {
                 Part::Gram(operator, weights) => {
                     let weights: Vec<f64> =
@@ -145,20 +158,31 @@ impl Share {
                         inner.map_or(Ok(operator.clone()), |inner| operator.after(inner))?;
                     add_gram(Some(&operator), &weights, &mut matrix, run)?;
                 }
-                Part::Symmetric(hessian) => add_congruence(inner, &mut matrix, run, |column| {
-                    let mut bent = vec![0.0; len];
-                    hessian.multiply(&column, &mut bent);
-                    splitsolve_linalg::vector::scale(factor, &mut bent);
-                    Ok(bent)
-                })?,
+                Part::Symmetric(hessian) => {
+                    add_symmetric(inner, &hessian, factor, &mut matrix, run)?
+                }
             }
         }
         Ok(matrix)
     }
 }
 
-/// Replaces the multiplier by the gradient, if the term has one. Far out, the step that a
-/// logarithm's slope gives its prox is lost in rounding.
+/// The argument and the gradient of each term of a differentiable `f`, at `x`.
+pub(super) fn gradients(f: &Objective, shape: &[usize], x: &[f64]) -> Result<Pairs> {
+    let pair = |term: &Term| {
+        let mut state = TermState::default();
+        if term.function.quadratic().is_none() {
+            state.argument = vec![0.0; term.argument_shape(shape).iter().product()];
+            term.argument(x, &mut state.argument)?;
+            differentiate(term, &mut state);
+        }
+        // No prox has rounded them.
+        Ok((state, Diagonal::Uniform(f64::INFINITY)))
+    };
+    f.terms().iter().map(pair).collect()
+}
+
+/// Replaces the multiplier by the gradient, if the term has one.
 fn differentiate(term: &Term, TermState { argument, multiplier }: &mut TermState) {
     let (mut slopes, mut unused) = (argument.clone(), argument.clone());
     if term.function.derivatives(argument, &mut slopes, &mut unused) {

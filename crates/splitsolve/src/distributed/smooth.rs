@@ -2,14 +2,12 @@
 
 use splitsolve_core::Run;
 use splitsolve_linalg::Cholesky;
-use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::{axpy, dot, scale};
 
 use super::condition::condition;
+use super::dense::image;
 use super::part::Part;
-use super::share::Pairs;
 use crate::Result;
-use crate::composite::solver::TermState;
 use crate::functions::Objective;
 
 /// The share of the diagonal that makes a singular Hessian definite and still leaves 8 digits.
@@ -48,7 +46,7 @@ pub(super) struct Curved {
     pub gradient: Vec<f64>,
     pub x: Vec<f64>,
     /// `P (x - z)`.
-    pub force: Vec<f64>,
+    pub penalty_gradient: Vec<f64>,
     /// `|x - z|²` and `|u|²`, under `P`.
     pub distance: f64,
     pub dual: f64,
@@ -73,28 +71,11 @@ impl Smooth {
         Ok((value, self.gradient(x.len())?))
     }
 
-    /// The argument and the gradient of each term of `f`, this function, at `x`.
-    pub fn pairs(&mut self, f: &Objective, x: &[f64]) -> Result<Pairs> {
-        let (mut parts, mut pairs) = (self.parts.iter_mut(), Vec::new());
-        for term in f.terms() {
-            let mut state = TermState::default();
-            if let Some(part) = (!term.vanishes()).then(|| parts.next()).flatten()
-                && term.function.quadratic().is_none()
-            {
-                part.term.argument(x, &mut part.argument)?;
-                part.differentiate();
-                (state.argument, state.multiplier) = (part.argument.clone(), part.slope.clone());
-                scale(term.weight, &mut state.multiplier);
-            }
-            // No prox has rounded them.
-            pairs.push((state, Diagonal::Uniform(f64::INFINITY)));
-        }
-        Ok(pairs)
-    }
-
     fn gradient(&self, len: usize) -> Result<Vec<f64>> {
         let mut gradient = vec![0.0; len];
-        self.parts.iter().try_for_each(|part| part.pull_back(&part.slope, &mut gradient))?;
+        for Part { term, slope, .. } in &self.parts {
+            axpy(term.weight, &term.pulled_back(slope)?, &mut gradient);
+        }
         Ok(gradient)
     }
 
@@ -135,56 +116,59 @@ impl Smooth {
         let (value, gradient) = self.evaluate(z)?;
         let dual: Vec<f64> = z.iter().zip(target).map(|(z, target)| z - target).collect();
         let multiplier = self.multiply(&dual);
-        let [mut moved, mut force, mut direction, mut pushed, mut last] =
+        let [mut displacement, mut penalty_gradient, mut direction, mut product, mut last] =
             [(); 5].map(|()| vec![0.0; z.len()]);
         let (mut residual, mut first_size, mut last_size) = (gradient.clone(), 0.0, f64::INFINITY);
         for step in 0..MOST_STEPS {
-            (0..z.len()).for_each(|j| residual[j] += multiplier[j] + force[j]);
+            (0..z.len()).for_each(|j| residual[j] += multiplier[j] + penalty_gradient[j]);
             let newton = self.solve(&residual, run);
             let size = dot(&residual, &newton);
             first_size = if step == 0 { size } else { first_size };
             if !(size > GRADIENT_REDUCTION.powi(2) * first_size) || run.wants_to_stop() {
                 break;
             }
-            // Polak and Ribière's rule. `pushed` is `P` times the direction.
+            // Polak and Ribière's rule. `product` is `P` times the direction.
             let kept = ((size - dot(&residual, &last)) / last_size).max(0.0);
             for j in 0..z.len() {
                 direction[j] = kept * direction[j] - newton[j];
-                pushed[j] = kept * pushed[j] - residual[j];
+                product[j] = kept * product[j] - residual[j];
             }
-            let length = self.search(&direction, &residual, dot(&direction, &pushed))?;
-            axpy(length, &direction, &mut moved);
-            axpy(length, &pushed, &mut force);
+            let length = self.search(&direction, &residual, dot(&direction, &product))?;
+            axpy(length, &direction, &mut displacement);
+            axpy(length, &product, &mut penalty_gradient);
             (last, last_size, residual) = (newton, size, self.gradient(z.len())?);
         }
-        let (distance, dual) = (dot(&moved, &force), dot(&dual, &multiplier));
-        axpy(1.0, z, &mut moved);
-        Ok(Curved { value, gradient, x: moved, force, distance, dual })
+        let (distance, dual) = (dot(&displacement, &penalty_gradient), dot(&dual, &multiplier));
+        axpy(1.0, z, &mut displacement);
+        Ok(Curved { value, gradient, x: displacement, penalty_gradient, distance, dual })
     }
 
     /// Moves along `direction` to about the minimum, by Newton's method within a bracket, and
-    /// returns how far. The penalty adds `stiffness` to the curvature, which gives the bracket.
-    fn search(&mut self, direction: &[f64], gradient: &[f64], stiffness: f64) -> Result<f64> {
-        self.parts.iter_mut().try_for_each(|part| part.aim(direction))?;
+    /// returns how far. The penalty adds `of_penalty` to the curvature, which gives the bracket.
+    fn search(&mut self, direction: &[f64], gradient: &[f64], of_penalty: f64) -> Result<f64> {
+        for part in &mut self.parts {
+            part.change = image(part.term.operator.as_ref(), direction)?;
+        }
         let along = |parts: &[Part], of: &dyn Fn(&Part) -> f64| -> f64 {
             parts.iter().map(|part| part.term.weight * of(part)).sum()
         };
         let own_slope = |parts: &[Part]| along(parts, &|part| dot(&part.slope, &part.change));
         let first = dot(gradient, direction);
         let offset = first - own_slope(&self.parts);
-        let (mut length, mut slope, mut low, mut high) = (0.0, first, 0.0, -first / stiffness);
+        let (mut length, mut slope, mut low, mut high) = (0.0, first, 0.0, -first / of_penalty);
         for _ in 0..MOST_STEPS {
             if !(high > low) || slope.abs() <= GRADIENT_REDUCTION * first.abs() {
                 break;
             }
-            let curvature = stiffness + along(&self.parts, &|part| dot(&part.bend(), &part.change));
+            let curvature =
+                of_penalty + along(&self.parts, &|part| dot(&part.hessian_product(), &part.change));
             let newton = length - slope / curvature;
             let next = if newton > low && newton <= high { newton } else { 0.5 * (low + high) };
             for part in &mut self.parts {
                 axpy(next - length, &part.change, &mut part.argument);
                 part.differentiate();
             }
-            (length, slope) = (next, own_slope(&self.parts) + offset + next * stiffness);
+            (length, slope) = (next, own_slope(&self.parts) + offset + next * of_penalty);
             *(if slope <= 0.0 { &mut low } else { &mut high }) = length;
         }
         Ok(length)

@@ -42,7 +42,7 @@ pub fn solve(
         takes_entry_steps: takes_entry_steps(&g)
             && layout.notes.iter().all(|note| note.entry_steps),
         magnitude: 0.0,
-        pursuit: None,
+        deferred: None,
         total: None,
         team,
         layout,
@@ -203,7 +203,10 @@ fn conclude(
             match team.ask(&Step::Value, &layout.deal(&point.b), &mut run) {
                 Err(error) if error.is_overdue() => Ok((f64::NAN, 0.0, Vec::new())),
                 round => round.and_then(|round| {
-                    point.take_gradients(&layout, round.owns());
+                    // Differentiable blocks give their multipliers exactly, as minus their gradients.
+                    for (span, gradient) in layout.spans.iter().zip(round.owns()) {
+                        point.y[span.clone()].iter_mut().zip(gradient).for_each(|(y, g)| *y = -g);
+                    }
                     Ok((round.sums.iter().sum(), prox_of_g.value(&point.z)?, Vec::new()))
                 }),
             }

@@ -27,12 +27,10 @@ const INDEPENDENT: f64 = 1e-5;
 const FIRST_TEST: usize = 64;
 const RETEST: usize = 4;
 
-/// A set's terms grow with the distance of the origin, and nothing says where its own lies. So a miss
-/// of over this many tolerances in the user's units is pursued: for this many tests, within as long
-/// again as the run took and this many iterations more.
-pub(super) const VISIBLE_MISS: f64 = 1e2;
-const MOST_PURSUITS: usize = 20;
-const PURSUIT: usize = 1000;
+/// A point that passes but [visibly misses](crate::composite::optimality::misses_visibly) a set is
+/// refused this many times, within as long again as the run took and this many iterations more.
+const MOST_DEFERRALS: usize = 20;
+const DEFERRED_ITERATIONS: usize = 1000;
 
 /// A point to test.
 pub(super) struct Candidate<'a> {
@@ -48,7 +46,7 @@ pub(super) struct Candidate<'a> {
     pub metric: Option<&'a [f64]>,
 }
 
-/// Decides from ADMM's own residuals when the test is worth its rounds. It never passes a point.
+/// Decides from ADMM's own residuals when to run the test. It never passes a point.
 pub(super) struct Screen {
     /// Without convexity there is no gap, so the residuals must be small too.
     is_convex: bool,
@@ -110,6 +108,7 @@ struct Found {
     columns: Columns,
     rows: f64,
     violation: f64,
+    missed: f64,
     point: Point,
 }
 
@@ -122,14 +121,15 @@ pub(super) fn test(
     let (tol, source, magnitude) = (run.settings.tol, candidate.source, session.magnitude);
     let (scale, magnitude) =
         if magnitude.is_normal() { (magnitude, magnitude) } else { (1.0, 0.0) };
+    let (vanishing, corrects, has_matrix) = (false, false, session.has_matrix());
     let mut test =
-        Test { source, scale, magnitude, rows: 0.0, tol, vanishing: false, corrects: false };
+        Test { source, scale, magnitude, rows: 0.0, tol, vanishing, corrects, has_matrix };
     let sizes: Vec<f64> = candidate.x.iter().map(|x| x.abs()).collect();
     let (mut lengths, mut best) = (sizes.clone(), None::<(Measures, Point)>);
     let factor = candidate.metric.and_then(|metric| independent(metric, &session.curvatures));
     let may_correct = factor.is_none() && session.affords_matrices() && session.couples_entries();
     for _ in 0..MOST_ROUNDS {
-        let Found { mut optimality, columns, rows, violation, point } =
+        let Found { mut optimality, columns, rows, violation, missed, point } =
             evaluate(session, candidate, test, &lengths, run)?;
         if let Some(factor) = &factor {
             let mut step = columns.residual.clone();
@@ -152,10 +152,7 @@ pub(super) fn test(
         let (passes, corrects) = (measures.passes(tol), may_correct && !is_bound);
         session.magnitude = totals.magnitude;
         if passes && !is_stale && (test.corrects || !corrects) {
-            if violation > 0.0
-                && candidate.primal.value > VISIBLE_MISS * tol
-                && session.pursues(run)
-            {
+            if violation > 0.0 && missed > 0.0 && session.defers(run) {
                 measures.veto = Some(Veto::OutsideDomain);
             }
             return Ok((measures, point));
@@ -179,11 +176,11 @@ pub(super) fn test(
 
 impl Session<'_> {
     /// Counts a point that passes with a visible miss, and says whether to look for a better one.
-    fn pursues(&mut self, run: &Run<'_>) -> bool {
-        let (first, count) = self.pursuit.get_or_insert((run.iterations, 0));
+    fn defers(&mut self, run: &Run<'_>) -> bool {
+        let (first, count) = self.deferred.get_or_insert((run.iterations, 0));
         *count += 1;
-        *count <= MOST_PURSUITS
-            && run.iterations < (2 * *first + PURSUIT).min(run.settings.max_iter / 2)
+        *count <= MOST_DEFERRALS
+            && run.iterations < (2 * *first + DEFERRED_ITERATIONS).min(run.settings.max_iter / 2)
     }
 }
 
@@ -252,7 +249,7 @@ fn evaluate(
     };
     let mut scalars = raise_together(run, scalars)?;
     scalars.add(&sums);
-    let Scalars { mut totals, violation, rows } = scalars;
+    let Scalars { mut totals, violation, rows, missed } = scalars;
     totals.sensitivity += columns.sensitivity(&sizes, test.scale);
 
     let (errors, mut corrected) = (columns.errors().typical(), 0.0);
@@ -276,5 +273,5 @@ fn evaluate(
         dual: residual(norm2(&unscaled), errors),
         entrywise: errors.max(violation.worst()).max(corrected),
     };
-    Ok(Found { optimality, columns, rows, violation: violation.worst(), point })
+    Ok(Found { optimality, columns, rows, violation: violation.worst(), missed, point })
 }

@@ -12,7 +12,7 @@ use splitsolve_linalg::{Error, Stop};
 use super::term::Leeway;
 use super::{Columns, EntryErrors, FINEST, TermPoint};
 use crate::Result;
-use crate::functions::QuadraticForm;
+use crate::functions::{QuadraticForm, Term};
 
 /// Solves that remove the factor's ridge from every direction that has a weight of its own.
 const MOST_REFINEMENTS: usize = 4;
@@ -20,6 +20,11 @@ const MOST_REFINEMENTS: usize = 4;
 /// The normal of a flat face cannot turn, so it must not take up a slope along a matrix's nearly
 /// dependent columns. It keeps this share of the weight that its entries get from each other.
 const FACE_SHARE: f64 = 1e-10;
+
+/// Whether `term` is behind an operator, and no set.
+pub(crate) fn is_composed_loss(term: &Term) -> bool {
+    term.operator.is_some() && !term.function.properties().set
+}
 
 /// The parts of `K'WK` with their factors, for weighed terms of an `x` with `len` entries. `rows`
 /// counts those of the whole sum.
@@ -29,8 +34,18 @@ pub(crate) fn parts(
     (scale, tol): (f64, f64),
     rows: f64,
 ) -> Result<Vec<(Part, f64)>> {
-    let is_set = |point: &TermPoint| point.term.function.properties().set;
-    let has_matrix = points.iter().any(|point| !is_set(point) && point.term.operator.is_some());
+    let has_matrix = points.iter().any(|point| is_composed_loss(&point.term));
+    parts_beside(points, len, (scale, tol), (rows, has_matrix))
+}
+
+/// The same for some terms of a sum. `has_matrix` says whether any of its terms [is a loss of a
+/// matrix](is_composed_loss).
+pub(crate) fn parts_beside(
+    points: &[TermPoint],
+    len: usize,
+    (scale, tol): (f64, f64),
+    (rows, has_matrix): (f64, bool),
+) -> Result<Vec<(Part, f64)>> {
     parts_with(points, len, (scale, tol), rows, |at| {
         let TermPoint { term, multiplier, weights, .. } = &points[at];
         let known = term.function.properties();

@@ -47,8 +47,17 @@ const LOGARITHM_DRIFT: f64 = 0.1;
 const ZERO_SHARE: f64 = 1e-7;
 const FINEST: f64 = 1e-13;
 
+/// A set's terms grow with the distance of the origin, and nothing says where its own lies. So a miss
+/// of this many tolerances in the user's units is not taken as final, however small beside them.
+const VISIBLE_MISS: f64 = 1e2;
+
 pub(crate) fn resolution(tol: f64) -> f64 {
     (ZERO_SHARE * tol).max(FINEST)
+}
+
+/// Whether a set whose point has the norm `size` is missed by more than [`VISIBLE_MISS`] and rounding.
+pub(crate) fn misses_visibly(miss: f64, size: f64, tol: f64) -> bool {
+    miss > VISIBLE_MISS * tol && miss > resolution(tol) * size
 }
 
 /// `value / scale`, which is zero for a value of zero and infinite if it cannot be computed.

@@ -19,19 +19,19 @@ const ENTRY_THRESHOLD: f64 = 5.0;
 const LEAST_MULTIPLE: f64 = 1e-20;
 const MOST_MULTIPLE: f64 = 1e4;
 
-/// Travel below this share of the point is rounding.
+/// A displacement below this share of the point is rounding.
 const ROUNDING: f64 = 1e-15;
 
 /// A penalty magnifies that rounding in the multiplier. Where it exceeds this share, the point counts
 /// as moving by this many roundings, so that the penalty falls once nothing else moves.
 const ACCURACY: f64 = 1e-9;
-const BLURRED: f64 = 100.0;
+const NOISY_ROUNDINGS: f64 = 100.0;
 
-/// Each row's `b` and `y` at the start of a stretch of the run.
+/// Each row's `b` and `y` at the start of a interval of the run.
 #[derive(Default)]
-pub(super) struct Travel(Vec<(f64, f64)>);
+pub(super) struct Displacement(Vec<(f64, f64)>);
 
-impl Travel {
+impl Displacement {
     pub fn restart(&mut self, state: &State) {
         self.0.clear();
         self.0.extend(state.b.iter().enumerate().map(|(row, &b)| (b, state.multiplier(row))));
@@ -41,9 +41,9 @@ impl Travel {
     fn of_row(&self, state: &State, row: usize) -> [f64; 2] {
         let (rho, (b, y), now) = (state.rho.at(row), self.0[row], state.multiplier(row));
         let noise = ROUNDING * state.v[row];
-        let is_blurred = now != 0.0 && rho * noise.abs() > ACCURACY * now.abs();
-        let of_b =
-            (state.b[row] - b).powi(2) + (if is_blurred { BLURRED * noise } else { noise }).powi(2);
+        let is_noisy = now != 0.0 && rho * noise.abs() > ACCURACY * now.abs();
+        let of_b = (state.b[row] - b).powi(2)
+            + (if is_noisy { NOISY_ROUNDINGS * noise } else { noise }).powi(2);
         [rho * of_b, (now - y).powi(2) / rho + rho * noise * noise]
     }
 
@@ -54,7 +54,7 @@ impl Travel {
     }
 
     /// Moves the `multiples` of the entries' first penalties, and says whether any changed.
-    pub fn reshape(
+    pub fn adapt_entries(
         &self,
         state: &State,
         layout: &Layout,
@@ -78,7 +78,7 @@ impl Travel {
     }
 }
 
-/// The factor for all penalties, from the [squares](Travel::squares) of all rows. Like that of an
+/// The factor for all penalties, from the [squares](Displacement::squares) of all rows. Like that of an
 /// entry, it goes half the way to the ratio.
 pub(super) fn level_factor([of_b, of_y]: [f64; 2]) -> Option<f64> {
     balancing_factor((of_y / of_b).sqrt(), LEVEL_THRESHOLD)
