@@ -152,3 +152,26 @@ def test_crossed_bounds_are_infeasible_until_an_update_uncrosses_them():
 def test_no_variables(radius, status):
     result = ss.solve_conic(None, [], np.zeros((3, 0)), [radius, 3, 4], [cones.SecondOrder(3)])
     assert result.status == status
+
+
+@pytest.mark.filterwarnings("ignore::splitsolve.ConvergenceWarning")
+@pytest.mark.parametrize(("polish", "fewest"), [(True, 90), (False, 15)])
+def test_a_slight_slope_along_nearly_dependent_columns_is_not_taken_for_none(polish, fewest):
+    solved = 0
+    for seed in range(200, 300):
+        rng = np.random.default_rng(seed)
+        difference = 10 ** rng.uniform(-6, -5)
+        A, point = rng.normal(size=(7, 4)), rng.normal(size=4)
+        A[:, 1] = A[:, 0] + difference * A[:, 1]
+        point[:2] += np.array([1, -1]) / difference
+        margin, active = 0.2 + rng.random(7), np.arange(7) < 3
+        q, b = -A.T @ (margin * active), A @ point + margin * ~active
+        # An idle ball holds the last two slacks.
+        A, b = np.vstack([A, np.zeros(4), A[-2:]]), np.r_[b, 10, b[-2:]]
+        kinds = [cones.Nonnegative(7), cones.SecondOrder(3)]
+        result = ss.solve_conic(None, q, A, b, kinds, max_iter=1000, polish=polish)
+        assert result.status in ("solved", "iteration_limit")
+        if result.status == "solved":
+            solved += 1
+            assert result.objective == pytest.approx(q @ point, rel=1e-3, abs=1e-3)
+    assert solved >= fewest

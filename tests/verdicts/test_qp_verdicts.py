@@ -127,3 +127,21 @@ def test_a_gap_at_a_point_outside_the_constraints_is_not_certified():
     assert result.status == "solved"
     assert abs(A[:5] @ result.x - u[:5]).max() > 1e-9
     assert not result.certified
+
+
+def test_a_slight_slope_along_nearly_dependent_columns_is_not_taken_for_none():
+    solved = 0
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        difference = 10 ** rng.uniform(-6, -5)
+        A, x = rng.normal(size=(7, 4)), rng.normal(size=4)
+        A[:, 1] = A[:, 0] + difference * A[:, 1]
+        x[:2] += np.array([1, -1]) / difference
+        margin, active = 0.2 + rng.random(7), np.arange(7) < 4
+        q = -A.T @ (margin * active)
+        result = ss.solve_qp(None, q, A, None, A @ x + margin * ~active, max_iter=1000)
+        assert result.status in ("solved", "iteration_limit")
+        if result.status == "solved":
+            solved += 1
+            assert result.objective == pytest.approx(q @ x, rel=1e-3, abs=1e-3)
+    assert solved >= 170

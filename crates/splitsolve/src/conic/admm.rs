@@ -266,7 +266,14 @@ impl Splitting for ConeSplitting {
         for (row, y) in y.iter_mut().enumerate() {
             *y = self.model.system.rho[row] * (s[row] - (b[row] - state.v[row]));
         }
-        Ok(self.gauge.measure(&self.model, &mut self.point, run.settings.tol)?)
+        let (Self { model, point, gauge, .. }, tol) = (self, run.settings.tol);
+        let mut measures = gauge.measure(model, point, tol)?;
+        if measures.passes(tol) {
+            let error =
+                gauge.descent_error(model, point, tol, |model, step| model.system.solve(step, run));
+            measures.entrywise = measures.entrywise.max(error);
+        }
+        Ok(measures)
     }
 
     fn solution(&mut self) -> &[f64] {

@@ -11,6 +11,7 @@ use super::lifting::Source;
 use super::model::Model;
 use super::point::Point;
 use crate::Result;
+use crate::program::descent::{Candidate, Descent};
 use crate::program::stopping::{Gap, Side, VANISHING, judge};
 use crate::program::system::System;
 
@@ -31,6 +32,7 @@ pub(super) struct Gauge {
     /// `x` from the model's centre.
     offset: Vec<f64>,
     inverse_units: Vec<f64>,
+    descent: Descent,
     /// What the last point's scaled gap was judged against, and the least that this can be.
     pub(super) gap_scale: f64,
     gap_floor: f64,
@@ -49,6 +51,7 @@ impl Gauge {
             aty,
             offset,
             inverse_units,
+            descent: Descent::new(&model.system),
             gap_scale: 1.0,
             gap_floor: 0.0,
             objective_size: None,
@@ -158,6 +161,28 @@ impl Gauge {
         measures
     }
 
+    /// The error that the [descent](crate::program::descent) along a flat direction shows at the
+    /// point last measured. `solve` uses the factorisation at hand.
+    pub(super) fn descent_error(
+        &mut self,
+        model: &mut Model,
+        Point { x, s, y }: &Point,
+        tol: f64,
+        solve: impl FnMut(&mut Model, &mut [f64]),
+    ) -> f64 {
+        if !model.system.is_direct() || model.system.seeks_feasibility() {
+            return 0.0;
+        }
+        let entry = |j: usize| self.px[j] + model.system.q[j] + self.aty[j];
+        let residual = &(0..x.len()).map(entry).collect::<Vec<_>>();
+        self.descent.find(model, residual, solve);
+        // A distant origin adds to `Ax`, and a far bound to the slacks.
+        let length = norm_inf(s).min(norm_inf(&self.ax).max(1.0));
+        let at = Candidate { x, y, residual, length, gap_scale: self.gap_scale };
+        let room = |row: usize, _| s.get(row).map_or(f64::INFINITY, |s| s.abs());
+        self.descent.error(&model.system, at, room, tol)
+    }
+
     /// Whether there is an objective, and at the point last measured its every term is too small
     /// to tell from zero.
     pub(super) fn objective_vanishes(&self, model: &Model, Point { x, y, .. }: &Point) -> bool {
@@ -188,7 +213,7 @@ impl Gauge {
                 vector::scale_each(&self.inverse_units, values);
                 vector::scale(units.cost.recip(), values);
             }
-            measures.dual = beside_norm(&columns, measures.dual.scale);
+            measures.dual = beside_norm(&columns, measures.dual.scale, f64::INFINITY);
             if model.change.is_some() {
                 // The gap as the user would compute it: from the origin, not from the centre.
                 let terms =
@@ -198,12 +223,14 @@ impl Gauge {
             }
         }
         // The norms were taken before undoing the rotations and the exponential cones' shears.
-        let mut ax = self.ax.clone();
-        for values in [&mut rows.residuals, &mut rows.terms, &mut ax] {
+        let (mut ax, mut s) = (self.ax.clone(), point.s.clone());
+        for values in [&mut rows.residuals, &mut rows.terms, &mut ax, &mut s] {
             units.unscale_slack(model.blocks(), values);
             lifting.rotate(values);
         }
-        Measures { primal: beside_norm(&rows, 1.0 + norm_inf(&ax)), ..measures }
+        // A distant origin adds to `Ax`, but must not excuse the rows that it does not reach.
+        let primal = beside_norm(&rows, 1.0 + norm_inf(&ax), 1.0 + norm_inf(&s));
+        Measures { primal, ..measures }
     }
 }
 
@@ -217,12 +244,13 @@ fn is_lost_in_rounding(model: &Model, x: &[f64], objective: f64) -> bool {
 }
 
 /// The largest of `residuals`, with the scale at which it is as wrong as the worst of them is
-/// beside `norm` and its own `terms`.
-fn beside_norm(Entries { residuals, terms, .. }: &Entries, norm: f64) -> Residual {
-    let errors =
-        residuals.iter().zip(terms).map(|(r, terms)| r.abs() / (norm + OWN_TERMS * terms.abs()));
+/// beside `norm` and its own `terms`. The norm counts only until it is far above those and `length`.
+fn beside_norm(Entries { residuals, terms, .. }: &Entries, norm: f64, length: f64) -> Residual {
+    let scale = |terms: f64| norm.min(FAR * (length + terms)) + OWN_TERMS * terms;
+    let errors = residuals.iter().zip(terms).map(|(r, terms)| r.abs() / scale(terms.abs()));
     let largest = norm_inf(residuals);
-    Residual::new(largest, norm.max(largest / errors.fold(0.0, f64::max)))
+    let worst = errors.fold(0.0, f64::max);
+    Residual::new(largest, if worst > 0.0 { largest / worst } else { norm })
 }
 
 /// Gives a far bound its exact slack, since even the rounding in another would dwarf `Ax`.

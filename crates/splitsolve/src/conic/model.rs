@@ -41,6 +41,12 @@ pub(super) struct Model {
     scaled_for: Option<(Vec<usize>, Vec<f64>)>,
 }
 
+impl AsRef<System> for Model {
+    fn as_ref(&self) -> &System {
+        &self.system
+    }
+}
+
 impl Model {
     /// Scales and analyses the lifted matrices of `problem`.
     pub(super) fn new(

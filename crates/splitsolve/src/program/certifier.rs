@@ -9,7 +9,7 @@ use splitsolve_core::{Halt, Status};
 use splitsolve_linalg::Matrix;
 use splitsolve_linalg::vector::{self, norm_inf};
 
-use super::proof::{Claim, Defect, ROUNDING, Suspicion};
+use super::proof::{Claim, Confirmation, Defect, EXPLAINED, ROUNDING};
 use super::system::System;
 
 /// Each entry of a proof's residual may be this fraction of the terms that it is the sum of.
@@ -115,7 +115,7 @@ pub(crate) struct Certifier {
     /// A residual and its terms, by rows and by columns.
     rows: [Vec<f64>; 2],
     columns: [Vec<f64>; 2],
-    pub(crate) suspicion: Suspicion,
+    pub(crate) confirmation: Confirmation,
 }
 
 impl Certifier {
@@ -128,7 +128,7 @@ impl Certifier {
             last_y: rows(),
             rows: [rows(), rows()],
             columns: [columns(), columns()],
-            suspicion: Suspicion::default(),
+            confirmation: Confirmation::default(),
         }
     }
 
@@ -136,12 +136,12 @@ impl Certifier {
     pub(crate) fn reset(&mut self) {
         self.last_x.fill(0.0);
         self.last_y.fill(0.0);
-        self.suspicion = Suspicion::default();
+        self.confirmation = Confirmation::default();
     }
 
     /// Whether ADMM should search after this many checks.
     pub(crate) fn is_due(&self, checks: usize) -> bool {
-        self.suspicion.search_is_due(checks)
+        self.confirmation.search_is_due(checks)
     }
 
     /// Takes a point as the one that the next change is measured from.
@@ -166,14 +166,14 @@ impl Certifier {
             }
         }
         // A ray that has been found stays while the shell looks for a feasible point.
-        for (x, weight) in [(x, 1.0), (ray.unwrap_or(x), 0.0)] {
+        for (guess, weight) in [(x, 1.0), (ray.unwrap_or(x), 0.0)] {
             if found.is_none() && !set.system().seeks_feasibility() {
-                subtract(x, weight, &self.last_x, &mut self.ray);
-                found = self.proves_unbounded(set, y)?.then_some(Status::DualInfeasible);
+                subtract(guess, weight, &self.last_x, &mut self.ray);
+                found = self.proves_unbounded(set, (x, y))?.then_some(Status::DualInfeasible);
             }
         }
         self.remember(x, y);
-        Ok(self.suspicion.confirm(found))
+        Ok(self.confirmation.confirm(found))
     }
 
     /// Farkas's test: `[A; I]'y = 0`, with a negative support.
@@ -201,7 +201,11 @@ impl Certifier {
     }
 
     /// The test of a ray: `Pd = 0`, `q'd < 0`, and nothing in the way of `[A; I]d`.
-    fn proves_unbounded<S: ConstraintSet>(&mut self, set: &mut S, y: &[f64]) -> Result<bool, Halt> {
+    fn proves_unbounded<S: ConstraintSet>(
+        &mut self,
+        set: &mut S,
+        (x, y): (&[f64], &[f64]),
+    ) -> Result<bool, Halt> {
         let (d, [residual, row_terms], [pd, terms]) =
             (&mut self.ray, &mut self.rows, &mut self.columns);
         set.confine(d);
@@ -213,6 +217,10 @@ impl Certifier {
             }
             kkt.p().multiply(d, pd);
             if !pd.iter().zip(curvatures).all(|(pd, size)| pd.abs() <= S::FLAT * size * length) {
+                break;
+            }
+            // Where `Pd` is held to rounding, even that must not account for the descent at `x`.
+            if S::FLAT <= ROUNDING && vector::dot(x, pd).abs() > EXPLAINED * descent {
                 break;
             }
             let slopes: f64 = q.iter().zip(&*d).map(|(q, d)| (q * d).abs()).sum();

@@ -3,6 +3,7 @@
 //! search for certificates from here.
 
 pub(crate) mod certifier;
+pub(crate) mod descent;
 pub(crate) mod entrywise;
 pub(crate) mod proof;
 pub(crate) mod shell;

@@ -9,13 +9,13 @@ use splitsolve_core::Status;
 const USER_RESIDUAL: f64 = 1e-6;
 
 /// At the current point, the residual may explain at most this fraction of what is proved.
-const EXPLAINED: f64 = 0.01;
+pub(super) const EXPLAINED: f64 = 0.01;
 
 /// A residual this small beside the direction is rounding, so it passes in any units.
 pub(crate) const ROUNDING: f64 = 1e-12;
 
 /// What is proved must exceed this fraction of its terms, or rounding in the data could cause it.
-const SIGNIFICANT: f64 = 1e-10;
+pub(super) const SIGNIFICANT: f64 = 1e-10;
 
 /// Looking for a proof costs as much as a check, and most problems have none.
 const CHECKS_PER_SEARCH: usize = 4;
@@ -61,16 +61,16 @@ impl Claim {
 
 /// What the last search proved, which the next must confirm.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Suspicion(Option<Status>);
+pub(crate) struct Confirmation(Option<Status>);
 
-impl Suspicion {
-    pub(crate) fn is_raised(self) -> bool {
+impl Confirmation {
+    pub(crate) fn is_pending(self) -> bool {
         self.0.is_some()
     }
 
     /// Whether to search at this check.
     pub(crate) fn search_is_due(self, checks: usize) -> bool {
-        self.is_raised() || checks.is_multiple_of(CHECKS_PER_SEARCH)
+        self.is_pending() || checks.is_multiple_of(CHECKS_PER_SEARCH)
     }
 
     /// Takes what a search found, and returns it if the last found the same.

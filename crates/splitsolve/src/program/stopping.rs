@@ -6,7 +6,7 @@ use splitsolve_core::{Measures, Residual};
 
 /// The gap must also be within this many tolerances of the objective with its constant, which
 /// can cancel most of the terms that the gap is otherwise judged against.
-const OBJECTIVE_SLACK: f64 = 100.0;
+pub(crate) const OBJECTIVE_SLACK: f64 = 100.0;
 
 /// Terms count as at least this fraction of what cancels in them, or rounding alone would fail the
 /// usual tolerance.

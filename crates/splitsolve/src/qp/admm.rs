@@ -5,13 +5,15 @@ use splitsolve_core::{
     Halt, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning, Veto,
 };
 use splitsolve_linalg::Matrix;
-use splitsolve_linalg::vector::{clip, clip_each, dot, larger, norm2, vectorized};
+use splitsolve_linalg::vector::{clip, clip_each, dot, larger, norm_inf, norm2, vectorized};
 
 use super::growth::{Growth, Hold};
 use super::model::Model;
 use super::point::Point;
 use crate::program::certifier::Certifier;
+use crate::program::descent::Descent;
 use crate::program::entrywise::Entrywise;
+use crate::program::stopping::OBJECTIVE_SLACK;
 
 /// The penalty of a row with no bounds, which only has to keep the linear system definite.
 const FREE_PENALTY: f64 = 1e-6;
@@ -71,6 +73,7 @@ pub(super) struct QpSplitting {
     pub(super) best: Point,
     pub(super) certifier: Certifier,
     pub(super) entrywise: Entrywise,
+    pub(super) descent: Descent,
     /// Checks since the solve began.
     pub(super) checks: usize,
     /// Whether the solve began near a solution.
@@ -98,6 +101,7 @@ impl QpSplitting {
             point,
             certifier: Certifier::new(&model.system),
             entrywise: Entrywise::new(model.system.q.len()),
+            descent: Descent::new(&model.system),
             given: (None, true),
             checks: 0,
             warm: false,
@@ -278,12 +282,20 @@ impl Splitting for QpSplitting {
             });
         let (mut measures, tol) = (self.point.measure(model), run.settings.tol);
         if self.point.confirm(model, &mut self.entrywise, &mut measures, tol) {
-            let steps = state.a.iter().zip(&state.target).zip(&self.point.y).skip(general);
-            let steps =
-                steps.filter(|(_, y)| **y == 0.0).map(|((a, target), _)| (a - target).abs());
-            let drift =
-                self.point.drift(&mut self.model, steps.fold(0.0, larger), &mut self.spare, run);
-            measures.entrywise = measures.entrywise.max(drift);
+            // Along a flat direction the dual residual is the proximal term's force. Where that
+            // could gain nothing before a bound, or a great distance, the solves are saved.
+            let far = larger(norm_inf(self.point.x()), model.least_size) / tol;
+            let gain = |row: usize| {
+                let (value, step) = (state.a[row], state.a[row] - state.target[row]);
+                let room =
+                    if step > 0.0 { model.upper[row] - value } else { value - model.lower[row] };
+                model.system.rho[row] * step.abs() * clip(room, 0.0, far)
+            };
+            let free = (general..state.a.len()).filter(|&row| self.point.y[row] == 0.0);
+            if free.map(gain).fold(0.0, larger) > OBJECTIVE_SLACK * tol * self.point.gap_scale {
+                let error = self.point.descent_error(&mut self.model, &mut self.descent, run);
+                measures.entrywise = measures.entrywise.max(error);
+            }
         }
         let hold = self.growth.judge(run.iterations, || norm2(&self.point.y), measures.passes(tol));
         measures.veto = (hold != Hold::Release).then_some(Veto::Diverging);

@@ -60,6 +60,12 @@ pub(super) struct Unscaled<'a> {
     pub(super) definiteness: f64,
 }
 
+impl AsRef<System> for Model {
+    fn as_ref(&self) -> &System {
+        &self.system
+    }
+}
+
 impl Model {
     /// Scales the problem, and analyses its linear system.
     pub(super) fn new(

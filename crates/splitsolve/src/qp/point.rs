@@ -4,6 +4,7 @@ use splitsolve_core::{Measures, Residual, Run};
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
 use super::model::Model;
+use crate::program::descent::{Candidate, Descent};
 use crate::program::entrywise::{Columns, Entrywise, ROUNDING, Row, passes_easily};
 use crate::program::stopping::{Gap, Side, VANISHING, judge};
 use crate::program::system::System;
@@ -134,28 +135,32 @@ impl Point {
         measures.entrywise <= tol && !measures.gap_is_bound
     }
 
-    /// The square of the step in `x` that the dual residual calls for under the last factorisation,
-    /// beside the size of `x`. It is taken as zero if the `last_step` was already short enough.
-    ///
-    /// Along a nearly flat direction, a residual within the tolerance can still lead far. The step
-    /// prices it by the curvature, and the objective's error goes as the step's square.
-    pub(super) fn drift(
+    /// The error that the [descent](crate::program::descent) along a flat direction shows, under
+    /// the last factorisation.
+    pub(super) fn descent_error(
         &self,
         model: &mut Model,
-        last_step: f64,
-        step: &mut [f64],
+        descent: &mut Descent,
         run: &mut Run<'_>,
     ) -> f64 {
-        let (general, size) =
-            (model.general(), larger(vector::norm_inf(self.x()), model.least_size));
-        let is_short = (last_step / size).powi(2) <= run.settings.tol;
-        if is_short || !model.system.is_direct() || model.system.seeks_feasibility() {
+        let ((x, y), residual, tol) = (self.primal_dual(), &self.gradient[..], run.settings.tol);
+        if !model.system.is_direct() || model.system.seeks_feasibility() {
             return 0.0;
         }
-        step[..general].fill(0.0);
-        step[general..].copy_from_slice(&self.gradient);
-        model.system.solve(step, run);
-        (vector::norm_inf(&step[general..]) / size).powi(2)
+        descent.find(model, residual, |model, step| model.system.solve(step, run));
+        let room = |row: usize, change: f64| {
+            let value = self.activity[row];
+            let (below, above) = (value - model.lower[row], model.upper[row] - value);
+            // Leaving a bound is not free if its multiplier outweighs the slope.
+            match change > 0.0 {
+                _ if (self.y[row] * change).abs() > 1.0 => below.min(above),
+                true => above,
+                false => below,
+            }
+        };
+        let length = larger(vector::norm_inf(&self.activity[..y.len()]), model.least_size);
+        let at = Candidate { x, y, residual, length, gap_scale: self.gap_scale };
+        descent.error(&model.system, at, room, tol)
     }
 
     /// How far the objective can lie above the minimum, if the point is feasible up to rounding.

@@ -288,6 +288,12 @@ impl Finisher<ConeSplitting> for InteriorPoint {
             measures = problem.gauge.measure(&problem.model, &mut problem.point, goal.tol)?;
             self.attempt.was_refused = !measures.passes(goal.tol);
         }
+        if measures.passes(goal.tol) {
+            let ConeSplitting { model, point, gauge, .. } = problem;
+            let solve = |model: &mut Model, step: &mut [f64]| embedding.respond(model, step, run);
+            let error = gauge.descent_error(model, point, goal.tol, solve);
+            measures.entrywise = measures.entrywise.max(error);
+        }
         if measures.is_broken() {
             return Ok(self.give_up(original));
         }
@@ -384,6 +390,8 @@ fn center(
         let centered = measure(embedding, problem, in_full.then_some(goal.tol))?;
         if !centered.passes(goal.tol) {
             problem.point = last;
+            // The gauge keeps the products of the point that it measured last.
+            problem.gauge.by_norms(&problem.model, &mut problem.point);
             break;
         }
         *measures = centered;

@@ -180,6 +180,16 @@ impl Embedding {
         Ok(step >= SHORTEST_STEP && self.tau > 0.0)
     }
 
+    /// Solves by the last factor, for `step` with the rows' part and then the variables'. Only the
+    /// variables' part is written back.
+    pub(super) fn respond(&mut self, model: &Model, step: &mut [f64], run: &mut Run<'_>) {
+        let (rows, x) = step.split_at_mut(model.b.len());
+        self.right.x.copy_from_slice(x);
+        self.system.weigh_eliminated(rows, &mut self.right.y);
+        self.solve_right(model, None, run);
+        x.copy_from_slice(&self.solved.x);
+    }
+
     /// Finds the residuals, and sets the targets of the predictor.
     fn measure(&mut self, model: &Model) {
         let (Point { x, s, y }, residuals) = (&self.point, &mut self.residuals);

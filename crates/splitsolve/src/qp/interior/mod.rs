@@ -13,7 +13,7 @@ use regularization::Regularization;
 use splitsolve_core::{
     Driver, Finisher, Goal, Halt, Measures, Method, Progress, Run, Schedule, Status,
 };
-use splitsolve_linalg::vector::{clip_each, dot, norm_inf};
+use splitsolve_linalg::vector::{clip_each, dot};
 
 use super::admm::QpSplitting;
 use super::model::Model;
@@ -30,9 +30,6 @@ const STEP_FRACTION: f64 = 0.995;
 
 /// Factorisations dearer than these many solves get one, then two, centrality correctors.
 const CORRECTOR_THRESHOLDS: [f64; 2] = [2.5, 7.5];
-
-/// The barrier itself pushes along flat directions, so here the drift counts for only this much.
-const DRIFT_WEIGHT: f64 = 1e-2;
 
 /// Steps bring multipliers down far more easily than up, so a last start overshoots by this factor.
 const STIFFNESS: f64 = 1e12;
@@ -199,7 +196,7 @@ impl InteriorPoint {
         run: &mut Run<'_>,
         tol: f64,
     ) -> Result<Progress, Halt> {
-        let QpSplitting { model, point, certifier, entrywise, spare, .. } = qp;
+        let QpSplitting { model, point, certifier, entrywise, descent, spare, .. } = qp;
         let (general, mut measures) = (model.general(), self.latest);
         if measures.is_broken() {
             return Ok(Progress::Stalled);
@@ -217,12 +214,12 @@ impl InteriorPoint {
             }
             let candidate = if self.is_clipped { &self.clipped } else { &*point };
             if candidate.confirm(model, entrywise, &mut measures, tol) {
-                let drift = point.drift(model, norm_inf(&self.direction.x), spare, run);
-                measures.entrywise = measures.entrywise.max(drift * DRIFT_WEIGHT);
+                let error = candidate.descent_error(model, descent, run);
+                measures.entrywise = measures.entrywise.max(error);
             }
         }
         let improved = self.latest.error() < 0.5 * least_error && can_solve;
-        if improved && !certifier.suspicion.is_raised() {
+        if improved && !certifier.confirmation.is_pending() {
             let (x, y) = point.primal_dual();
             certifier.remember(x, y);
         } else if !(can_solve && measures.passes(tol)) {

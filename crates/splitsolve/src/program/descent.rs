@@ -1,0 +1,129 @@
+//! What the dual residual `r` is worth along the direction in which the problem is flattest.
+//!
+//! Along nearly dependent columns every entry of `r` can be small beside its terms, and yet lead
+//! far. So `r` is priced by a step that no change of variables alters: along a direction `d`, until
+//! the curvature `d'Pd` has used up the slope `r'd`, or `Ad` is as long as the rows or their slacks.
+//!
+//! The factorisation at hand is of `M = H + E`, where `H = P + A'WA`, and `E` holds the proximal
+//! terms and any repaired pivots. The direction is the part of `M⁻¹r` that only `E` holds back.
+//! `E` hides how flat that is, so the price comes from `P` and `A`.
+
+use splitsolve_linalg::vector::{axpy, dot, larger, scale};
+
+use super::entrywise::ROUNDING;
+use super::proof::SIGNIFICANT;
+use super::stopping::OBJECTIVE_SLACK;
+use super::system::System;
+
+/// After one, the other directions can still move the rows more than the flattest does.
+const REFINEMENTS: usize = 2;
+
+/// A point that has passed the other tests.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Candidate<'a> {
+    pub(crate) x: &'a [f64],
+    /// The multipliers of the rows of `A`.
+    pub(crate) y: &'a [f64],
+    pub(crate) residual: &'a [f64],
+    /// How far any row can be expected to move, even if it has no room.
+    pub(crate) length: f64,
+    /// The size that the gap is judged against.
+    pub(crate) gap_scale: f64,
+}
+
+/// The memory of the test.
+#[derive(Clone, Debug)]
+pub(crate) struct Descent {
+    /// `[Ad; d]`.
+    step: Vec<f64>,
+    /// `[Ad; Pd]`, and what a solve makes of that.
+    image: Vec<f64>,
+}
+
+impl Descent {
+    pub(crate) fn new(system: &System) -> Self {
+        Self { step: vec![0.0; system.rho.len()], image: vec![0.0; system.rho.len()] }
+    }
+
+    /// Finds the direction. `solve` works in place, as [`System::solve`] does.
+    pub(crate) fn find<M: AsRef<System>>(
+        &mut self,
+        model: &mut M,
+        residual: &[f64],
+        mut solve: impl FnMut(&mut M, &mut [f64]),
+    ) {
+        let (Self { step, image }, rows) = (self, model.as_ref().rows());
+        step[..rows].fill(0.0);
+        step[rows..].copy_from_slice(residual);
+        solve(model, step);
+        let d = &mut step[rows..];
+        for _ in 0..REFINEMENTS {
+            let (kkt, (ad, pd)) = (&model.as_ref().kkt, image.split_at_mut(rows));
+            kkt.a().multiply(d, ad);
+            kkt.p().multiply(d, pd);
+            solve(model, image);
+            axpy(-1.0, &image[rows..], d);
+        }
+        if dot(residual, d) > 0.0 {
+            scale(-1.0, d);
+        }
+    }
+
+    /// The relative error of the objective that the direction shows, or a bound on it that is
+    /// within `tol`. `room` says how far a row of `[A; I]` is free to move, given its change for
+    /// each unit that the objective falls.
+    pub(crate) fn error(
+        &mut self,
+        system: &System,
+        at: Candidate<'_>,
+        room: impl Fn(usize, f64) -> f64,
+        tol: f64,
+    ) -> f64 {
+        let (System { kkt, q, .. }, rows) = (system, system.rows());
+        let ((ad, d), pd) = (self.step.split_at_mut(rows), &mut self.image[rows..]);
+        kkt.a().multiply(d, ad);
+        kkt.p().multiply(d, pd);
+        let (slope, curvature) = (-dot(at.residual, d), dot(d, pd).max(0.0));
+        let limit = |(row, change): (usize, &f64)| {
+            larger(room(row, change / slope), at.length) / change.abs()
+        };
+        let reach = ad.iter().chain(&*d).enumerate().map(limit).fold(f64::INFINITY, f64::min);
+        let error = |slope: f64| {
+            let gain = if slope > 0.0 { slope * reach.min(slope / curvature) } else { 0.0 };
+            (gain / (OBJECTIVE_SLACK * at.gap_scale)).min(1.0)
+        };
+        if error(slope) <= tol {
+            return error(slope);
+        }
+        // Columns that are exactly dependent leave a slope of rounding, or one too slight for a ray.
+        let mut terms = 0.0;
+        kkt.a().for_each(|row, col, entry| terms += (at.y[row] * entry * d[col]).abs());
+        kkt.p().for_each(|row, col, entry| terms += (at.x[row] * entry * d[col]).abs());
+        let costs: f64 = q.iter().zip(&*d).map(|(q, d)| (q * d).abs()).sum();
+        error(slope - ROUNDING * terms - SIGNIFICANT * costs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOL: f64 = 1e-6;
+
+    /// The error with the row `x + (1 + difference) y`, and a `slope` along `(1, -1)`.
+    fn error(difference: f64, slope: f64) -> f64 {
+        let system = System::linear([[1.0, 1.0 + difference]].into(), &[1.0, 1.0]);
+        let (mut descent, residual) = (Descent::new(&system), &[slope, -slope]);
+        descent.step[1..].copy_from_slice(&[-1.0, 1.0]);
+        let at = Candidate { x: &[1.0; 2], y: &[1.0], residual, length: 1.0, gap_scale: 1.0 };
+        descent.error(&system, at, |row, _| if row == 0 { 0.0 } else { f64::INFINITY }, TOL)
+    }
+
+    #[test]
+    fn a_slope_is_priced_by_how_little_the_rows_move() {
+        assert!(error(1.0, 1e-7) <= TOL);
+        assert!(error(1e-6, 1e-7) > TOL);
+        assert!(error(0.0, 1e-7) > TOL);
+        assert!(error(0.0, 1e-16) <= TOL);
+    }
+}
