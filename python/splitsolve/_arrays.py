@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+#: The engine reads a limit of this magnitude or more as none.
+NO_LIMIT = 1e19
+
 _INDEX_LIMIT = np.iinfo(np.int32).max
 
 

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from . import cones
+from ._arrays import NO_LIMIT
 from ._extras import needs
 from ._native import Result, __version__
 from ._native.conic import Conic
@@ -24,9 +25,6 @@ with needs("cvxpy"):
     from cvxpy.utilities.psd_utils import TriangleKind
 
 __all__ = ["SplitSolve"]
-
-#: The engine reads a limit of this magnitude or more as none. CVXPY means that only by infinity.
-NO_LIMIT = 1e19
 
 _STATUSES = {
     "solved": keys.OPTIMAL,

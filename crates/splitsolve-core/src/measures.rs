@@ -36,8 +36,6 @@ pub enum Veto {
     Diverging,
     /// The point lies outside the domain of a term, or outside a set.
     OutsideDomain,
-    /// A step was solved less accurately than the test needs.
-    InexactStep,
     /// An estimate that the test needs cannot be made, or is lost in rounding.
     NoEstimate,
 }

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._arrays import as_array
+from .._arrays import NO_LIMIT, as_array
 from .._native import NotConvexError, Result
 from .._native.qp import QP
 from .._types import Array, MatrixLike, Settings
@@ -19,9 +19,6 @@ from ._settings import SMALLEST_TOL, OSQPSettings
 
 #: `polishing` asks for an answer that is exact but for rounding, which this tolerance gives.
 POLISHED_TOL = 1e-9
-
-#: The engine reads a limit of this magnitude or more as none. OSQP does so only from `OSQP_INFTY`.
-NO_LIMIT = 1e19
 
 
 class OSQP:
@@ -61,8 +58,8 @@ class OSQP:
         try:
             problem, is_convex = _build(matrices, q, l, u, new_settings.sigma)
         except ValueError as error:
-            is_valid = isinstance(error, NotConvexError)
-            code = "OSQP_NONCVX_ERROR" if is_valid else "OSQP_DATA_VALIDATION_ERROR"
+            is_nonconvex = isinstance(error, NotConvexError)
+            code = "OSQP_NONCVX_ERROR" if is_nonconvex else "OSQP_DATA_VALIDATION_ERROR"
             raise OSQPException(SolverError[code], error) from None
         self.settings, self._matrices, self._limits = new_settings, matrices, [l, u]
         self._problem, self._is_convex = problem, is_convex

@@ -48,5 +48,6 @@ mod textbook;
 pub use derived::{conjugate, distance, moreau_envelope, separable_sum};
 pub use general::{Constraint, admm};
 pub use minimize::minimize;
+pub(crate) use polish::BLOCKED_SPEED;
 pub use proximal::Proximal;
 pub use stepper::{Snapshot, Stepper};

@@ -20,6 +20,7 @@ use super::newton::Newton;
 use super::session::{Point, Session};
 use super::views::{View, WholeSum};
 use crate::Result;
+use crate::composite::BLOCKED_SPEED;
 use crate::composite::solver::{self, Answer};
 use crate::functions::{Objective, Term};
 use crate::operators::Operator;
@@ -35,10 +36,8 @@ const CLOSED_FORM_SPEED: f64 = 4.0;
 const NEWTON_PATIENCE: Patience =
     Patience { earliest: 50.0, latest: 150.0, polish: 100.0, fewest_checks: 0 };
 
-/// The rounds of such a step, and how many times the operations of a round its matrices may take
-/// at the same cost, since they are dense products.
+/// The rounds of such a step.
 const NEWTON_ROUNDS: f64 = 3.0;
-const BLOCKED_SPEED: f64 = 14.0;
 
 /// Passes over its data that a prox takes if it is a solve, and the work of a round for each row.
 const INNER_PASSES: f64 = 50.0;

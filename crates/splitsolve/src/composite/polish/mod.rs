@@ -30,7 +30,7 @@ const PROGRAM_ROW_WORK: f64 = 300.0;
 const CONE_ROW_WORK: f64 = 1000.0;
 
 /// Multiply-adds that a dense product does in the time of one indexed multiply-add.
-const BLOCKED_SPEED: f64 = 14.0;
+pub(crate) const BLOCKED_SPEED: f64 = 14.0;
 
 /// The first checks say little here, as the penalty is still far off.
 const PATIENCE: Patience = Patience { earliest: 2.0, latest: 25.0, polish: 25.0, fewest_checks: 6 };
