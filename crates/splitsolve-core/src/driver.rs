@@ -1,7 +1,8 @@
 //! The ADMM iteration.
 
 use crate::anderson::Anderson;
-use crate::{Fault, Halt, Measures, Penalty, Run, Splitting, State, Status, Tuning};
+use crate::halpern::Halpern;
+use crate::{Fault, Halt, Linearized, Measures, Penalty, Run, Splitting, State, Status, Tuning};
 
 /// After an iteration of this many seconds, Ctrl-C and the time limit do not wait for a check.
 const LONG_ITERATION: f64 = 0.005;
@@ -35,6 +36,7 @@ impl Goal {
 pub struct Driver {
     state: State,
     anderson: Option<Anderson>,
+    halpern: Halpern,
     proposal: Penalty,
     penalty_is_set: bool,
     penalty_changes: usize,
@@ -55,6 +57,7 @@ impl Driver {
             proposal: rho.clone(),
             state: State { v: zeros(), a: zeros(), b: zeros(), target: zeros(), rho },
             anderson: None,
+            halpern: Halpern::default(),
             penalty_is_set: false,
             penalty_changes: 0,
             since_proposal: 0,
@@ -102,11 +105,22 @@ impl Driver {
         if run.iterations_left() == 0 {
             return Err(Halt::Stop(Status::IterationLimit));
         }
-        let tuning = self.resolve(problem.tuning(), run);
-        // Adapting here, not after the check, spares a wrapper that pauses a wasted factorisation.
-        self.adapt_penalty(problem, run, &tuning)?;
-        let mut lap = Lap::start(run);
-        self.iterate(problem, run, &tuning, &mut lap)?;
+        let mut lap;
+        if let Some(iteration) = problem.linearized() {
+            lap = Lap::start(run);
+            let stepped = self.iterate_linearized(iteration, run);
+            // Its steps do about the same work, and are too short to clock apart.
+            let seconds = 0.5 * lap.split(run);
+            run.profile.x_step += seconds;
+            run.profile.z_step += seconds;
+            stepped?;
+        } else {
+            let tuning = self.resolve(problem.tuning(), run);
+            // Adapting here, not after the check, spares a wrapper that pauses a factorisation.
+            self.adapt_penalty(problem, run, &tuning)?;
+            lap = Lap::start(run);
+            self.iterate(problem, run, &tuning, &mut lap)?;
+        }
         self.check(problem, run, goal, &mut lap)?;
         run.check_limits_at(lap.started)
     }
@@ -248,6 +262,27 @@ impl Driver {
         result
     }
 
+    /// Runs the linearized iterations between two checks.
+    fn iterate_linearized(
+        &mut self,
+        iteration: &mut dyn Linearized,
+        run: &mut Run<'_>,
+    ) -> Result<(), Halt> {
+        // Reading the clock at every step would slow a small problem.
+        const STEPS_PER_POLL: usize = 8;
+        for left in (0..self.halpern.stretch().min(run.iterations_left())).rev() {
+            let polls = left % STEPS_PER_POLL == 0 && run.reduce().size() == 1;
+            let last = left == 0 || (polls && run.wants_to_stop());
+            self.halpern.step(iteration, last, run)?;
+            run.iterations += 1;
+            if last {
+                break;
+            }
+        }
+        self.typical_penalty = iteration.penalty();
+        Ok(())
+    }
+
     /// Lays the user's settings over the splitting's choices.
     fn resolve(&mut self, mut tuning: Tuning, run: &Run<'_>) -> Tuning {
         let settings = run.settings;
@@ -281,7 +316,7 @@ impl Driver {
             *v = b[row] + y[row] / rho.at(row);
         }
         self.forget_acceleration();
-        (self.penalty_changes, self.since_proposal) = (0, 0);
+        (self.penalty_changes, self.since_proposal, self.halpern) = (0, 0, Halpern::default());
         (self.latest, self.best) = (Measures::UNKNOWN, Measures::UNKNOWN);
     }
 

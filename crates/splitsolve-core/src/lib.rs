@@ -6,10 +6,12 @@
 
 mod anderson;
 mod driver;
+mod halpern;
 mod handover;
 mod measures;
 pub mod penalty;
 mod profile;
+mod rate;
 mod reduce;
 mod run;
 mod settings;
@@ -19,10 +21,12 @@ mod status;
 mod trace;
 
 pub use driver::{Driver, Goal};
+pub use halpern::{Linearized, restart_penalty};
 pub use handover::{Patience, Schedule};
 pub use measures::{Measures, Residual, Veto};
 pub use penalty::Penalty;
 pub use profile::*;
+pub use rate::Rate;
 pub use reduce::*;
 pub use run::Run;
 pub use settings::{Callback, Interrupt, InvalidSetting, Iterate, Settings, WarmStart};

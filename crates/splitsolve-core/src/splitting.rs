@@ -1,6 +1,6 @@
 //! What a problem gives the driver.
 
-use crate::{Halt, Measures, Penalty, Run, Status, penalty};
+use crate::{Halt, Linearized, Measures, Penalty, Run, Status, penalty};
 
 /// The driver's vectors, one entry for each row of the constraint.
 ///
@@ -77,6 +77,13 @@ impl Default for Tuning {
 pub trait Splitting {
     /// The choices for the driver. They are read again after every check.
     fn tuning(&self) -> Tuning;
+
+    /// The iteration that needs no linear solve, if that is the one to run. The driver then leaves
+    /// the penalty, the two steps and its [`State`] alone, and the splitting measures the point that
+    /// the iteration has recorded.
+    fn linearized(&mut self) -> Option<&mut dyn Linearized> {
+        None
+    }
 
     /// Prepares both steps for a new penalty, which usually means a factorisation.
     fn set_penalty(&mut self, rho: &Penalty, run: &mut Run<'_>) -> Result<(), Halt>;
