@@ -34,6 +34,8 @@ class Answer:
     status: str = "solved"
     #: The time to count, where it is not the time of the call.
     seconds: float | None = None
+    #: The peak memory over the data's size, the data included, where it was measured.
+    memory: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Timing:
 
     outcome: str
     seconds: float
+    memory: float | None = None
 
 
 def time_case(
@@ -146,4 +149,4 @@ def _measure(table: Table, solver: Solver, problem: Any, tol: float, pipe: Conne
         seconds = min(seconds, *(timed()[0] for _ in range(4)))
     outcome = table.judge(problem, answer, table.tol)
     late = outcome == SOLVED and seconds > table.time_limit
-    pipe.send(Timing(UNSOLVED if late else outcome, seconds))
+    pipe.send(Timing(UNSOLVED if late else outcome, seconds, answer.memory))

@@ -12,7 +12,7 @@ import os
 import re
 import sys
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from harness import Table, Timing, time_case
@@ -31,6 +31,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, help="the folder of public problem sets")
     parser.add_argument("--tables", default="", help="only tables (or 'extras') that match")
     parser.add_argument("--cases", default="", help="only problems whose name matches")
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
     parser.add_argument("--every-case", action="store_true", help="list long tables in full")
     parser.add_argument("--race", action="store_true", help="stop a peer that another has beaten")
     parser.add_argument("--resume", action="store_true", help="keep the problems already timed")
@@ -74,7 +75,8 @@ def main() -> None:
         suite = importlib.import_module(f"suites.{name}")
         for table in suite.tables(options.data):
             if re.search(options.tables, table.name):
-                run_table(table, options, deadline)
+                limit = options.time_limit or table.time_limit
+                run_table(replace(table, time_limit=limit), options, deadline)
         if hasattr(suite, "extras") and re.search(options.tables, "extras") and not options.cases:
             print(suite.extras(options.data), flush=True)
 

@@ -48,6 +48,13 @@ def _outcomes(results: Results, names: list[str]) -> str:
     return markdown([f"Of {len(results)}", *names], rows)
 
 
+def _memory(results: Results, names: list[str]) -> str:
+    def row(case: str, timings: Mapping[str, Timing]) -> list[str]:
+        return [case, *(f"{timings[n].memory:.1f}x" if timings[n].memory else "" for n in names)]
+
+    return markdown(["Peak memory over the data", *names], (row(*r) for r in results.items()))
+
+
 def _comparison(results: Results, ours: str, label: str, peers: Sequence[str]) -> list[object]:
     ratios = {case: _speed_up(timings, ours, peers) for case, timings in results.items()}
     both = {case: ratio for case, ratio in ratios.items() if ratio}
@@ -72,4 +79,6 @@ def render(table: Table, results: Results, every_case: bool) -> str:
     ]
     if every_case or len(results) <= LISTED_CASES:
         parts.insert(1, _cases(results, names, next(iter(rivals.values()))))
+    if any(timing.memory for timings in results.values() for timing in timings.values()):
+        parts.append(_memory(results, names))
     return "\n".join(parts)

@@ -5,7 +5,6 @@ from functools import partial
 import clarabel
 import numpy as np
 import osqp
-import piqp
 import scipy.sparse as sp
 import scs
 
@@ -103,6 +102,8 @@ def _clarabel(qp: Problem, tol: float, time_limit: float):
 
 
 def _piqp(qp: Problem, tol: float, time_limit: float, dense: bool = False):
+    import piqp  # Here, so that suites with other peers do not need it.
+
     A, size = qp.A.tocsr(), len(qp.q)
     # PIQP is faster when it gets bounds as bounds: the first unit row of each variable is one.
     units = np.flatnonzero(np.diff(A.indptr) == 1)
