@@ -10,6 +10,7 @@ SOURCE = Path(__file__).parents[2] / "crates" / "splitsolve" / "src"
 #: From the bottom. A module may import only those before it.
 LAYERS = [
     *("error", "validate", "output", "stored", "evidence", "solution", "hessian"),
+    *("ranks", "checkpoint"),
     *("functions", "program", "qp", "conic", "regression", "composite", "distributed"),
     *("models", "formats", "explain"),
 ]

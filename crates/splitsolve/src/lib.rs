@@ -2,6 +2,7 @@
 //!
 //! Every solve takes [`Settings`] and returns a [`Solution`].
 
+mod checkpoint;
 pub mod composite;
 pub mod conic;
 pub mod distributed;
@@ -15,6 +16,7 @@ pub mod models;
 mod output;
 mod program;
 pub mod qp;
+mod ranks;
 mod regression;
 mod solution;
 pub mod stored;

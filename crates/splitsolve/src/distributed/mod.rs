@@ -55,10 +55,10 @@ pub use agent::Agent;
 pub use blocks::{Answer, Block, Blocks, Effect, Numbers, Round, ShardFault, in_shard};
 pub use remote::{Cluster, Remote};
 pub use solve::solve;
-pub use team::agree;
 pub use threads::Threads;
 
 use crate::functions::Objective;
+pub use crate::ranks::agree;
 use crate::{Result, Solution};
 
 /// How the blocks' variables `x_i` are tied together.

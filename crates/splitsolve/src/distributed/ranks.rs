@@ -4,9 +4,9 @@ use splitsolve_core::{Run, Settings};
 
 use super::checkpoint::Fingerprint;
 use super::layout::Layout;
-use super::team::agree_in;
 use super::{Coupling, Job};
 use crate::functions::{Objective, Step, Workspace};
+use crate::ranks::{Arguments, agree_in, require_same, shared_arguments};
 use crate::{Error, Result};
 
 /// The sizes of the points at which `g` is probed. Data shows only near its own size.
@@ -24,14 +24,7 @@ pub(super) fn require_alike(
     }
     let mut kept = None;
     let own = layout.and_then(|layout| arguments(kept.insert(layout), g, job, run.settings));
-    let all = agree_in(run, own)?;
-    for (rank, other) in all.iter().enumerate() {
-        if let Some(((name, first), (_, other))) = all[0].iter().zip(other).find(|(a, b)| a != b) {
-            return Err(Error::invalid(format!(
-                "every rank needs the same {name}, but rank 0 has {first} and rank {rank} has {other}"
-            )));
-        }
-    }
+    require_same(&agree_in(run, own)?)?;
     Ok(kept.expect("a process with no layout has failed above"))
 }
 
@@ -41,32 +34,20 @@ fn arguments(
     g: &Objective,
     job: &Job<'_>,
     settings: &Settings,
-) -> Result<Vec<(String, String)>> {
-    let chosen = |value: Option<String>| value.unwrap_or_else(|| "None".into());
+) -> Result<Arguments> {
     let start = settings.warm_start.as_ref().map(|start| {
         // The multipliers of a consensus belong to a process's own blocks.
         let prices = start.y.as_deref().filter(|_| layout.coupling == Coupling::Sharing);
         let mut print = Fingerprint::default();
         print.numbers(&start.x).numbers(prices.unwrap_or_default());
-        format!("one with checksum {:016x}", print.finish())
+        print.finish()
     });
     let arguments = [
         ("kind of problem", format!("{:?}", layout.coupling)),
         ("shape of the variable", format!("{:?}", layout.shape)),
         ("g", format!("{g} with checksum {:016x}", checksum(g, &layout.shape)?)),
-        ("tol", format!("{:e}", settings.tol)),
-        ("max_iter", settings.max_iter.to_string()),
-        ("rho", chosen(settings.rho.map(|rho| format!("{rho:e}")))),
-        ("adaptive_rho", settings.adaptive_rho.to_string()),
-        ("relaxation", chosen(settings.relaxation.map(|alpha| alpha.to_string()))),
-        ("accelerate", chosen(settings.accelerate.map(|on| on.to_string()))),
-        ("scale", settings.scale.to_string()),
-        ("polish", settings.polish.to_string()),
-        ("textbook", settings.textbook.to_string()),
-        ("warm_start", chosen(start)),
-        ("use of checkpoint", job.checkpoint.is_some().to_string()),
     ];
-    Ok(arguments.map(|(name, value)| (name.into(), value)).into())
+    Ok(shared_arguments(arguments, settings, start, job.checkpoint.is_some()))
 }
 
 /// A hash of every bit that the terms' operators and proxes return at fixed points. A checkpoint's

@@ -4,51 +4,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use splitsolve_core::{Halt, Profile, Reduce, Run, Settings, ShardProfile};
+use splitsolve_core::{Halt, Profile, Run, Settings, ShardProfile};
 
 use super::{Block, Blocks, Numbers, Round, remote};
-use crate::{Error, Result, stored};
-
-/// What [`Run::sum`] says on the processes that did not fail themselves.
-const FAILED_ELSEWHERE: &str = "another process failed";
-
-/// Shares each process's outcome with all. If any failed, all do: each with its own error, or
-/// with the message of the first that has one.
-pub fn agree<T: Serialize + DeserializeOwned>(
-    reduce: &dyn Reduce,
-    outcome: Result<T>,
-) -> Result<Vec<T>> {
-    if reduce.size() == 1 {
-        return Ok(vec![outcome?]);
-    }
-    let message = stored::to_bytes(&outcome.as_ref().map_err(Error::to_string))?;
-    let messages = reduce.gather(&message)?;
-    let is_cause = |text: &str| text != FAILED_ELSEWHERE;
-    if outcome.as_ref().is_err_and(|error| is_cause(&error.to_string())) {
-        return outcome.map(|_| Vec::new());
-    }
-    let mut values = Vec::new();
-    for message in messages {
-        match stored::from_bytes::<std::result::Result<T, String>>(&message)? {
-            Ok(value) => values.push(value),
-            Err(text) if is_cause(&text) => return Err(Error::Invalid(text)),
-            Err(_) => {}
-        }
-    }
-    outcome.map(|_| values)
-}
-
-/// [`agree`] as a round of `run`.
-pub(crate) fn agree_in<T: Serialize + DeserializeOwned>(
-    run: &mut Run<'_>,
-    outcome: Result<T>,
-) -> Result<Vec<T>> {
-    if run.reduce().size() == 1 {
-        return agree(run.reduce(), outcome);
-    }
-    run.profile.rounds += 1;
-    run.timed(|p| &mut p.communication, |run| agree(run.reduce(), outcome))
-}
+use crate::Result;
+pub(crate) use crate::ranks::agree_in;
 
 /// Raises an error that may be this process's alone. With others, it waits for the next exchange,
 /// which they would otherwise enter without this one.

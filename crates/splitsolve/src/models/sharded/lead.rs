@@ -30,7 +30,7 @@ impl<'a, 'l> Lead<'a, 'l> {
         link: &'a RefCell<Link<'l>>,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Self> {
-        let saved = checkpoint.as_ref().map(Checkpoint::load).transpose()?.flatten();
+        let saved = checkpoint.as_ref().map(Checkpoint::load::<Saved>).transpose()?.flatten();
         Ok(Self {
             census,
             link,
@@ -142,6 +142,6 @@ impl<'a, 'l> Lead<'a, 'l> {
     /// Writes the checkpoint if there is one, and it is `urgent` or due.
     fn save(&self, urgent: bool) -> Result<()> {
         let Some(checkpoint) = &mut *self.checkpoint.borrow_mut() else { return Ok(()) };
-        if checkpoint.is_due() || urgent { checkpoint.save(&self.saved.borrow()) } else { Ok(()) }
+        if checkpoint.is_due() || urgent { checkpoint.save(&*self.saved.borrow()) } else { Ok(()) }
     }
 }
