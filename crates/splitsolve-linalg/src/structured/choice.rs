@@ -2,12 +2,12 @@
 
 use super::banded::Banded;
 use super::cosine::Cosine;
-use super::dense::{BLOCKED_SPEED, DenseMethod, LARGEST_ORDER, factorization_cost};
+use super::dense::{DenseMethod, LARGEST_ORDER, factorization_cost};
 use super::part::Explicit;
 use super::periodic::Periodic;
 use super::sparse::SparseMethod;
 use super::woodbury::Woodbury;
-use super::{Diagonal, Method, Part};
+use super::{BLOCKED_SPEED, Diagonal, Method, Part};
 use crate::{Result, Stop};
 
 /// A sparse matrix of at most this order is factorised as a dense one.

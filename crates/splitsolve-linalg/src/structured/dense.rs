@@ -1,16 +1,13 @@
 //! Dense Cholesky. Each part is formed once, so a new penalty costs only the factorisation.
 
 use super::part::Explicit;
-use super::{Diagonal, Method, SystemCost};
+use super::{BLOCKED_SPEED, Diagonal, Method, STREAMED_SPEED, SystemCost};
 use crate::product::{self, View, ViewMut, Write};
 use crate::{Cholesky, Dense, Error, Layout, Result, Stop, vector};
 
 /// The largest order of a dense factor. Its factorisation takes under a second, during which
 /// nothing can stop it.
 pub(super) const LARGEST_ORDER: usize = 4000;
-
-/// Multiply-adds that a blocked kernel does in the time of one indexed multiply-add.
-pub(super) const BLOCKED_SPEED: f64 = 14.0;
 
 /// Rows that are weighted and multiplied at a time: deep enough for the product's full speed.
 const ROW_BLOCK: usize = 512;
@@ -93,7 +90,7 @@ impl Method for DenseMethod {
 
     fn cost(&self) -> SystemCost {
         let factorization = factorization_cost(self.order);
-        let solve = (self.order as f64).powi(2) / 4.0;
+        let solve = (self.order as f64).powi(2) / STREAMED_SPEED;
         SystemCost { solve, factorization, newton: factorization + self.forming }
     }
 

@@ -5,6 +5,7 @@
 mod banded;
 mod choice;
 mod cosine;
+mod cost;
 mod dct;
 mod dense;
 mod diagonal;
@@ -15,10 +16,11 @@ mod sparse;
 mod system;
 mod woodbury;
 
+pub use cost::{BLOCKED_SPEED, STREAMED_SPEED, SystemCost};
 pub use diagonal::Diagonal;
 pub use fourier::Fourier;
 pub use part::Part;
-pub use system::{NormalSystem, SystemCost};
+pub use system::NormalSystem;
 
 use crate::{Result, Stop};
 

@@ -1,6 +1,6 @@
 //! One summand of a system, and what can be read from it without solving anything.
 
-use super::Diagonal;
+use super::{Diagonal, STREAMED_SPEED};
 use crate::operators::{Operator, Structure, is_dense};
 use crate::{Dense, Layout, Matrix, Result, Sparse, Stop, vector};
 
@@ -76,9 +76,8 @@ impl Part {
 
     /// The work of a product with `K`, or with the matrix, in indexed multiply-adds.
     pub fn product_cost(&self) -> f64 {
-        // Dense kernels stream about four entries in the time that a sparse one takes for one.
         let of_matrix = |matrix: &Matrix<'_>| match matrix {
-            Matrix::Dense(_) => matrix.values().len() as f64 / 4.0,
+            Matrix::Dense(_) => matrix.values().len() as f64 / STREAMED_SPEED,
             Matrix::Sparse(_) => (matrix.values().len() + matrix.rows()) as f64,
         };
         let operator = match self {

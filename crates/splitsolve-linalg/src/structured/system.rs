@@ -1,7 +1,7 @@
 //! A weighted sum of parts, kept solvable when it is singular.
 
 use super::choice::choose;
-use super::{Diagonal, Method, Part};
+use super::{Diagonal, Method, Part, SystemCost};
 use crate::vector::axpy;
 use crate::{ConjugateGradient, Error, Result, Stop};
 
@@ -28,17 +28,6 @@ const TYPICAL_CG_ITERATIONS: f64 = 10.0;
 const DEFERRED_FROM: f64 = 100.0;
 /// until they have cost this many times as much. A run factorises a few times.
 const DEFERRED_UNTIL: f64 = 2.0;
-
-/// The work of a system's operations, in units of one indexed multiply-add.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SystemCost {
-    /// One solve.
-    pub solve: f64,
-    /// Preparing for new weights of the parts.
-    pub factorization: f64,
-    /// What a factorisation would take if every row had a new weight, as in a Newton step.
-    pub newton: f64,
-}
 
 enum Solver {
     Diagonal,

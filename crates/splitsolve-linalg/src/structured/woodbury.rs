@@ -1,9 +1,9 @@
 //! The matrix inversion lemma, for a diagonal plus a few dense rows:
 //! `(D + K'WK)⁻¹ = D⁻¹ - D⁻¹ K' (W⁻¹ + K D⁻¹ K')⁻¹ K D⁻¹`.
 
-use super::dense::{BLOCKED_SPEED, LARGEST_ORDER, add_gram, factorization_cost};
+use super::dense::{LARGEST_ORDER, add_gram, factorization_cost};
 use super::part::Explicit;
-use super::{Diagonal, Method, SystemCost};
+use super::{BLOCKED_SPEED, Diagonal, Method, STREAMED_SPEED, SystemCost};
 use crate::{Cholesky, Dense, Layout, Result, Stop};
 
 /// A solve reads `K` twice, so the lemma pays only with fewer rows than this share of the columns.
@@ -76,7 +76,7 @@ impl Method for Woodbury {
         let (count, order) = (self.short.len() as f64, self.long.len() as f64);
         let factorization = factorization_cost(self.short.len());
         let newton = factorization + count * count * order / (2.0 * BLOCKED_SPEED);
-        SystemCost { solve: count * (order / 2.0 + count / 4.0), factorization, newton }
+        SystemCost { solve: count * (2.0 * order + count) / STREAMED_SPEED, factorization, newton }
     }
 
     fn factorize(&mut self, diagonal: &Diagonal, weights: &[f64], stop: Stop<'_>) -> Result<()> {

@@ -48,6 +48,6 @@ mod textbook;
 pub use derived::{conjugate, distance, moreau_envelope, separable_sum};
 pub use general::{Constraint, admm};
 pub use minimize::minimize;
-pub(crate) use polish::BLOCKED_SPEED;
 pub use proximal::Proximal;
+pub(crate) use splitsolve_linalg::structured::BLOCKED_SPEED;
 pub use stepper::{Snapshot, Stepper};

@@ -15,6 +15,7 @@ use splitsolve_core::{
     Driver, Finisher, Goal, Halt, Method, Patience, Progress, Run, Schedule, Splitting, Status,
 };
 use splitsolve_linalg::operators::Operator;
+use splitsolve_linalg::structured::BLOCKED_SPEED;
 
 use self::interior::Interior;
 use self::program::Outcome;
@@ -28,9 +29,6 @@ use super::steps::broken;
 const INTERIOR_ROW_WORK: f64 = 50.0;
 const PROGRAM_ROW_WORK: f64 = 300.0;
 const CONE_ROW_WORK: f64 = 1000.0;
-
-/// Multiply-adds that a dense product does in the time of one indexed multiply-add.
-pub(crate) const BLOCKED_SPEED: f64 = 14.0;
 
 /// The first checks say little here, as the penalty is still far off.
 const PATIENCE: Patience = Patience { earliest: 2.0, latest: 25.0, polish: 25.0, fewest_checks: 6 };
