@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import splitsolve as ss
 from peer import optimum
 from splitsolve import functions as fn
+from splitsolve import operators as op
 
 pytestmark = pytest.mark.filterwarnings("ignore::splitsolve.ConvergenceWarning")
 either_way = pytest.mark.parametrize("polish", [True, False])
@@ -151,3 +152,46 @@ def test_a_certified_gap_bounds_the_error(name, tol):
     result = solved(f, tol=tol)
     assert result.certified
     assert f(result.x) - least * (1 + 1e-8) <= result.gap <= tol * result.objective
+
+
+@pytest.mark.parametrize("cols", [6, 40])
+@pytest.mark.parametrize("apart", [1e-5, 1e-6])
+@pytest.mark.parametrize("kind", [fn.Halfspace, lambda a, d: fn.AffineSet([a], [d])])
+def test_a_flat_set_takes_up_no_slope_along_dependent_columns(kind, apart, cols):
+    X, y = table(7, 150, cols, noise=1)
+    a, mixing = np.random.default_rng(0).standard_normal(cols), np.eye(cols)
+    mixing[:2, 1] = 1, apart
+    free, squares = np.linalg.lstsq(X, y)[:2]
+    least = (squares[0] + 1 / (a @ np.linalg.solve(X.T @ X, a))) / 2
+    X, face = X @ mixing, kind(a @ mixing, a @ free - 1)
+    halves = [fn.LeastSquares(X[k::2], y[k::2]) for k in range(2)]
+    for result in ss.minimize(fn.LeastSquares(X, y) + face), ss.consensus(halves, face):
+        assert result.status == "solved"
+        assert np.sum((X @ result.x - y) ** 2) / 2 == pytest.approx(least, rel=1e-4)
+
+
+@pytest.mark.parametrize(("rows", "shape"), [(200, (10, 12)), (60, (40, 3))])
+@pytest.mark.parametrize("far", [1e6, 1e9])
+def test_a_distant_start_does_not_hide_a_slope_where_the_data_is_flat(far, rows, shape):
+    X, y = table(1, rows, 120)
+    X[:, 0] = 0
+    f = fn.LeastSquares(X, y) + fn.L21()
+    near = solved(f, shape=shape)
+    assert solved(f, shape=shape, tol=0.1, warm_start=near.x + far).objective < 1.2 * near.objective
+
+
+@pytest.mark.parametrize("loss", [fn.SquaredL2(), fn.Huber(0.1)], ids=repr)
+def test_no_restatement_of_an_image_loosens_its_test(loss):
+    rng = np.random.default_rng(0)
+    image = np.kron(rng.random((4, 4)), np.ones((5, 5))) + 0.05 * rng.standard_normal((20, 20))
+    blur, pin = op.Convolution(np.ones((3, 3)) / 9, image.shape), np.zeros(image.shape)
+    variation, pin[3, 3] = 0.01 * fn.L21().of(op.Gradient(image.shape)), 1e10
+    f = loss.of(blur, image) + variation
+    best = solved(f)
+    for x in [
+        solved(loss.of(blur, image + 1e8) + variation, tol=1e-3).x - 1e8,
+        solved(f, tol=1e-3, warm_start=1e9 * rng.random(image.shape)).x,
+        solved(f + fn.Box(-1e12, 1e12), tol=1e-3).x,
+        solved(f + fn.SquaredL2(pin).shift(best.x), tol=1e-3).x,
+    ]:
+        assert f(x) == pytest.approx(best.objective, rel=2e-3)

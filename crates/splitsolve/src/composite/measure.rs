@@ -132,7 +132,12 @@ impl Split {
                 let corrects = !self.is_step && self.wants_correction(run)?;
                 let (mut points, sizes) = (self.term_points(state)?, self.sizes());
                 let stop: Stop<'_> = &mut || run.wants_to_stop();
-                optimality.examine(&mut points, &sizes, tol, corrects.then_some(stop))?;
+                optimality.examine(
+                    &mut points,
+                    (&self.point.unshifted(), &sizes),
+                    tol,
+                    corrects.then_some(stop),
+                )?;
                 measures = Measures { imbalance, ..optimality.measures(tol) };
                 let optimism = (ratio(measures.error(), error), self.iterations * 5 / 4);
                 self.findings.optimism = (!measures.passes(tol)).then_some(optimism);

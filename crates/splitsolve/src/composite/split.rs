@@ -65,6 +65,13 @@ impl Point {
         if self.structured.is_empty() { &self.x } else { &self.structured }
     }
 
+    /// The answer as the user's variable.
+    pub(super) fn unshifted(&self) -> Vec<f64> {
+        let mut x = self.answer().to_vec();
+        x.iter_mut().zip(&self.origin).for_each(|(x, origin)| *x += origin);
+        x
+    }
+
     /// The norm of `answer` plus that of the origin, under these weights.
     pub(super) fn size(&self, weights: &Diagonal) -> f64 {
         weights.square(self.answer()).sqrt() + weights.square(&self.origin).sqrt()

@@ -122,13 +122,7 @@ impl Splitting for Split {
         if self.point.origin.is_empty() {
             return &self.point.answer()[..self.point.visible];
         }
-        self.scratch.share = self
-            .point
-            .answer()
-            .iter()
-            .zip(&self.point.origin)
-            .map(|(x, origin)| x + origin)
-            .collect();
+        self.scratch.share = self.point.unshifted();
         &self.scratch.share[..self.point.visible]
     }
 

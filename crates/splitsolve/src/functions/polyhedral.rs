@@ -3,11 +3,13 @@
 
 use std::ops::Range;
 
+use splitsolve_linalg::operators::Operator;
 use splitsolve_linalg::vector::{axpy, dot, larger, norm_inf};
+use splitsolve_linalg::{Dense, Layout};
 
 use super::function::{indicator, sum_of};
 use super::scalar::{clip, soft_threshold};
-use super::{Function, Objective, Parameter, Program, Properties, Step, Workspace};
+use super::{Function, Objective, Parameter, Program, Properties, Step, Term, Workspace};
 use crate::{Error, Result, validate};
 
 const PROPERTIES: Properties = Properties::PIECEWISE_QUADRATIC.entry_steps();
@@ -167,12 +169,16 @@ pub fn halfspace(a: impl Into<Parameter>, b: f64) -> Result<Objective> {
     if a.shape().is_none() || norm_inf(a.values()) == 0.0 {
         return Err(Error::invalid("a must be an array with a nonzero entry"));
     }
-    Ok(Objective::new(Halfspace { a, b }))
+    let row = Dense::new(1, a.values().len(), Layout::RowMajor, a.values().to_vec())?;
+    let inequality = super::bounds(f64::NEG_INFINITY, b)?.of(Operator::from(row))?;
+    Ok(Objective::new(Halfspace { a, b, inequality }))
 }
 
 struct Halfspace {
     a: Parameter,
     b: f64,
+    /// The same set, as a bound composed with the row `a`.
+    inequality: Objective,
 }
 
 impl Function for Halfspace {
@@ -201,6 +207,10 @@ impl Function for Halfspace {
 
     fn shape(&self) -> Option<Vec<usize>> {
         self.a.shape().map(<[usize]>::to_vec)
+    }
+
+    fn as_composition(&self) -> Option<&Term> {
+        self.inequality.terms().first()
     }
 
     fn lower(&self, program: &mut Program, rows: Range<usize>, _: f64) {

@@ -10,7 +10,7 @@ use splitsolve_linalg::vector::{axpy, dot, scale as scale_by};
 use splitsolve_linalg::{Error, Stop};
 
 use super::term::Leeway;
-use super::{Columns, EntryErrors, FINEST, TermPoint};
+use super::{Columns, EntryErrors, FINEST, TermPoint, ratio};
 use crate::Result;
 use crate::functions::{QuadraticForm, Term};
 
@@ -49,8 +49,9 @@ pub(crate) fn parts_beside(
     parts_with(points, len, (scale, tol), rows, |at| {
         let TermPoint { term, multiplier, weights, .. } = &points[at];
         let known = term.function.properties();
-        let share =
-            if has_matrix && known.set && known.piecewise_quadratic { FACE_SHARE } else { 1.0 };
+        let is_flat =
+            known.set && known.piecewise_quadratic && term.function.as_composition().is_none();
+        let share = if has_matrix && is_flat { FACE_SHARE } else { 1.0 };
         let own = |(y, weight): (&f64, &f64)| (y / scale).powi(2).max(share * weight);
         multiplier.iter().zip(weights).map(own).collect()
     })
@@ -78,13 +79,55 @@ fn parts_with(
             Some(QuadraticForm { hessian: Some(hessian), .. }) if operator.is_scalar() => {
                 (Part::Symmetric(hessian.clone()), of_curvature)
             }
-            _ => (Part::Gram(operator, Diagonal::from_entries(weights(at))), 1.0),
+            _ => (weighted(&point.term, operator, Diagonal::from_entries(weights(at)))?, 1.0),
         };
         if !matches!(part, Part::Gram(_, Diagonal::Uniform(0.0))) {
             parts.push((part, factor));
         }
     }
     Ok(parts)
+}
+
+/// `K'WK` for one term. If its function is `h(Cz)`, such as a halfspace, its multiplier `C'w` can
+/// change only through `w`. So the part is that of `CK`, and each row keeps its cost under `W`.
+fn weighted(term: &Term, operator: Operator, weights: Diagonal) -> Result<Part> {
+    let Some(inner) = term.function.as_composition().and_then(|inner| inner.operator.as_ref())
+    else {
+        return Ok(Part::Gram(operator, weights));
+    };
+    if weights == Diagonal::Uniform(0.0) {
+        return Ok(Part::Gram(operator, weights));
+    }
+    let mut prices = weights.reciprocal();
+    prices.values_mut().iter_mut().filter(|p| !p.is_finite()).for_each(|price| *price = 0.0);
+    let mut rows = Part::Gram(inner.transposed()?, prices).diagonal()?.reciprocal();
+    rows.values_mut().iter_mut().filter(|w| !w.is_finite()).for_each(|weight| *weight = 0.0);
+    Ok(Part::Gram(inner.after(&operator)?, rows))
+}
+
+/// The size of the change along `x` alone: `r'x`, over the most that it moves when each multiplier
+/// changes by its own size. That needs no factor, and sees a slope towards the origin which the
+/// stiffness of other directions hides from every single entry.
+pub(super) fn along(x: &[f64], points: &[TermPoint], columns: &Columns, scale: f64) -> Result<f64> {
+    let (mut reach, mut moves) = (1.0, Vec::new());
+    for TermPoint { term, weights, multiplier, form, .. } in points {
+        moves.resize(weights.len(), 0.0);
+        match &term.operator {
+            Some(operator) => operator.apply(x, &mut moves)?,
+            None => moves.copy_from_slice(x),
+        }
+        reach += match form {
+            // Its weights come from the diagonal, which says nothing of its flat directions.
+            Some(QuadraticForm { hessian: Some(hessian), .. }) => {
+                let mut bent = vec![0.0; moves.len()];
+                hessian.multiply(&moves, &mut bent);
+                (term.weight * dot(&bent, &moves).abs() / scale).sqrt()
+                    + dot(multiplier, &moves).abs() / scale
+            }
+            _ => weights.iter().zip(&moves).map(|(weight, t)| weight.sqrt() * t.abs()).sum(),
+        };
+    }
+    Ok(ratio(dot(&columns.residual, x), reach))
 }
 
 /// The number of rows of all the terms.

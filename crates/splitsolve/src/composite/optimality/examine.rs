@@ -6,12 +6,13 @@ use super::{Columns, Drift, EntryErrors, Optimality, TermPoint, Totals, correcti
 use crate::Result;
 
 impl Optimality {
-    /// Refines statistics that were taken by norms, from all the terms' `points`. `sizes` is `|x|`.
-    /// With `stop` it also computes the [`correction`].
+    /// Refines statistics that were taken by norms, from all the terms' `points`. `x` is the user's
+    /// variable, and `sizes` is `|x|` as far as it is trusted. With `stop` it also computes the
+    /// [`correction`].
     pub fn examine(
         &mut self,
         points: &mut [TermPoint],
-        sizes: &[f64],
+        (x, sizes): (&[f64], &[f64]),
         tol: f64,
         mut stop: Option<Stop<'_>>,
     ) -> Result<()> {
@@ -71,7 +72,8 @@ impl Optimality {
         }
 
         let mut dual_error = |points: &[TermPoint], columns: &Columns| -> Result<f64> {
-            let error = columns.errors().typical();
+            let error =
+                columns.errors().typical().max(correction::along(x, points, columns, scale)?);
             let Some(stop) = stop.as_mut().filter(|_| error <= tol) else { return Ok(error) };
             let rows = correction::rows(points);
             let parts = correction::parts(points, sizes.len(), (scale, tol), rows)?;
