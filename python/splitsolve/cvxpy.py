@@ -1,5 +1,6 @@
 """A solver for CVXPY: `problem.solve(solver=SplitSolve())`."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -35,6 +36,9 @@ _STATUSES = {
     "interrupted": keys.USER_LIMIT,
 }
 
+#: CVXPY asks `can_solve`, then reads `BOUNDED_VARIABLES`. Other threads may share the solver.
+_takes_bounds = ContextVar("takes_bounds", default=True)
+
 
 @dataclass
 class _Kept:
@@ -52,7 +56,6 @@ class SplitSolve(ConicSolver):
     is in `problem.solver_stats.extra_stats`.
     """
 
-    BOUNDED_VARIABLES = True
     SUPPORTED_CONSTRAINTS: ClassVar = [
         *ConicSolver.SUPPORTED_CONSTRAINTS,
         *(SOC, ExpCone, PowCone3D, SvecPSD),
@@ -89,10 +92,16 @@ class SplitSolve(ConicSolver):
         if there is no atom to stand for.
         """
         problem = getattr(problem_form, "_problem", None)
-        self.BOUNDED_VARIABLES = problem is not None and all(
-            issubclass(atom, (AffAtom, QuadForm, quad_over_lin)) for atom in problem.atoms()
+        plain = (AffAtom, QuadForm, quad_over_lin)
+        _takes_bounds.set(
+            problem is not None and all(issubclass(atom, plain) for atom in problem.atoms())
         )
         return bool(super().can_solve(problem_form))
+
+    @property
+    def BOUNDED_VARIABLES(self) -> bool:
+        """Whether bounds come as such, for the problem that this thread last gave `can_solve`."""
+        return _takes_bounds.get()
 
     def supports_quad_obj(self) -> bool:
         """Say that a quadratic objective goes with any cones."""

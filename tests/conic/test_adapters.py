@@ -1,5 +1,7 @@
 """What the suites of CVXPY and OSQP leave untested in the adapters."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import cvxpy as cp
 import numpy as np
 import osqp as original
@@ -179,13 +181,29 @@ def test_osqp_tolerances_add_up(eps, size):
 
 
 @pytest.mark.parametrize(("name", "sign"), [("l", -1), ("u", 1)])
-def test_osqp_never_breaks_a_huge_finite_limit_silently(name, sign):
+def test_osqp_keeps_a_huge_finite_limit(name, sign):
     solver = osqp.OSQP()
     solver.setup(sp.eye(1), [-sign * 1e6], sp.csc_matrix([[1e15]]), [-1e22], [1e22], verbose=False)
     assert solver.solve().x == pytest.approx([sign * 1e6], rel=1e-3)
     solver.update(**{name: np.array([sign * 2e19])})
-    with pytest.raises(osqp.OSQPException, match=rf"{name}\[0\] binds"):
-        solver.solve()
+    found = solver.solve()
+    assert found.x == pytest.approx([sign * 2e4], rel=1e-3)
+    assert 1e15 * found.y == pytest.approx([sign * (1e6 - 2e4)], rel=1e-3)
+
+    solver.setup(None, [-sign], sp.csc_matrix([[1e15]]), [-3e19], [3e19], verbose=False)
+    assert solver.solve().x == pytest.approx([sign * 3e4], rel=1e-3)
+    solver.update(**{name: np.array([sign * 1e30])})
+    assert solver.solve().info.status == "dual infeasible"
+
+
+def test_cvxpy_threads_that_share_a_solver_each_get_their_own_choice_of_bounds():
+    solver, x = SplitSolve(), cp.Variable(2, bounds=[0, 1])
+    plain, kinked = (cp.Problem(cp.Minimize(cost(x))) for cost in (cp.sum, cp.norm1))
+    kinked.get_problem_data(solver)
+    with ThreadPoolExecutor(1) as other:
+        data, *_ = other.submit(plain.get_problem_data, solver).result()
+    assert data["lower_bounds"] is not None
+    assert not solver.BOUNDED_VARIABLES
 
 
 @pytest.mark.parametrize("curved", [False, True])

@@ -35,7 +35,7 @@ class OSQP:
         self.n: int | None = None
         self._problem: QP | None = None
         self._matrices: dict[str, Any] = {}
-        self._limits: list[ArrayLike | None] = [None, None]
+        self._vectors: dict[str, Any] = {}
         self._is_convex = True
         #: The last answer, and whether `warm_start` has changed it since.
         self._point: tuple[Array, Array] = (np.zeros(0), np.zeros(0))
@@ -61,7 +61,11 @@ class OSQP:
             is_nonconvex = isinstance(error, NotConvexError)
             code = "OSQP_NONCVX_ERROR" if is_nonconvex else "OSQP_DATA_VALIDATION_ERROR"
             raise OSQPException(SolverError[code], error) from None
-        self.settings, self._matrices, self._limits = new_settings, matrices, [l, u]
+        self.settings, self._matrices, self._vectors = (
+            new_settings,
+            matrices,
+            _copies(q=q, l=l, u=u),
+        )
         self._problem, self._is_convex = problem, is_convex
         given = [matrix.shape[1] for matrix in matrices.values() if matrix is not None]
         self.n = given[0] if given else np.size(np.asarray(q))
@@ -95,7 +99,7 @@ class OSQP:
             problem.update(q=q, l=l, u=u, A=matrices.get("A"))
             self._is_convex = False
         self._matrices.update(matrices)
-        self._limits = [self._limits[0] if l is None else l, self._limits[1] if u is None else u]
+        self._vectors.update(_copies(q=q, l=l, u=u))
         self._seconds["update_time"] += perf_counter() - started
 
     def update_settings(self, **settings: Any) -> None:
@@ -121,7 +125,11 @@ class OSQP:
         info = SimpleNamespace(**_BLANK_INFO, **self._seconds)
         found = SimpleNamespace(info=info, prim_inf_cert=y * np.nan, dual_inf_cert=x * np.nan)
         if self._is_convex:
-            self._report(self._run(problem, info), found)
+            result = self._run(problem, info)
+            factors = self._row_factors(result)
+            if factors is not None:
+                result = self._run(self._with_scaled_rows(factors), info)
+            self._report(result, factors, found)
         else:
             info.status_val, info.status = STATUSES["nonconvex"]
             found.x, found.y = x * np.nan, y * np.nan
@@ -175,19 +183,47 @@ class OSQP:
             settings["time_limit"] = max(0.0, limit - (perf_counter() - started))
         return problem.solve(warn=False, **settings)
 
-    def _report(self, result: Result, found: SimpleNamespace) -> None:
-        if result.status == "solved":
-            _check_large_limits(result.z[: self.m], *self._limits)
+    def _row_factors(self, result: Result) -> Array | None:
+        """Return the powers of two that bring each row's finite limits under `NO_LIMIT`.
+
+        The engine takes a larger limit for none, and OSQP does not. `None` means that the result
+        stands, because it breaks no such limit.
+        """
+        is_far = result.status == "solved" and np.abs(result.z).max(initial=0) >= NO_LIMIT
+        if not is_far and result.status != "dual_infeasible":
+            return None
+        limits = np.abs([self._limits("l", -np.inf), self._limits("u", np.inf)])
+        largest = np.where(np.isfinite(limits), limits, 0).max(axis=0)
+        if not (largest >= NO_LIMIT).any():
+            return None
+        factors: Array = np.ldexp(1.0, -np.frexp(largest / NO_LIMIT)[1].clip(0))
+        return factors
+
+    def _limits(self, name: str, none: float) -> Array:
+        """Return `l` or `u`, with an infinity wherever OSQP sees no limit."""
+        given = np.array(self._vectors.get(name, none), dtype=float).ravel()
+        limits = np.where(np.abs(given) < constant("OSQP_INFTY"), given, none)
+        return np.broadcast_to(limits, len(self._point[1]))
+
+    def _with_scaled_rows(self, factors: Array) -> QP:
+        l, u = factors * self._limits("l", -np.inf), factors * self._limits("u", np.inf)
+        A = sp.diags(factors) @ self._matrices["A"]
+        return QP(self._matrices["P"], self._vectors.get("q"), A, l, u)
+
+    def _report(self, result: Result, row_factors: Array | None, found: SimpleNamespace) -> None:
+        def unscaled(multipliers: Array) -> Array:
+            return multipliers if row_factors is None else row_factors * multipliers
+
         info = found.info
         info.status_val, info.status = STATUSES[result.status]
         info.prim_res, info.dual_res = result.primal_residual, result.dual_residual
         info.obj_val, info.duality_gap = result.objective, result.gap
         info.dual_obj_val, info.rho_estimate = result.objective - result.gap, self.settings.rho
-        found.x, found.y, self._is_moved = result.x, result.y, False
+        found.x, found.y, self._is_moved = result.x, unscaled(result.y), False
         if result.certificate is None:
             self._point = (found.x.copy(), found.y.copy())
         elif result.status == "primal_infeasible":
-            found.prim_inf_cert, info.obj_val = result.certificate, constant("OSQP_INFTY")
+            found.prim_inf_cert, info.obj_val = unscaled(result.certificate), constant("OSQP_INFTY")
         else:
             found.dual_inf_cert, info.obj_val = result.certificate, -constant("OSQP_INFTY")
 
@@ -234,18 +270,8 @@ _BLANK_INFO = {
 }
 
 
-def _check_large_limits(Ax: Array, l: ArrayLike | None, u: ArrayLike | None) -> None:
-    """Refuse an answer that breaks a limit which the engine took for none and OSQP would not."""
-    if np.abs(Ax).max(initial=0) < NO_LIMIT:
-        return
-    for name, sign, given in [("l", -1, l), ("u", 1, u)]:
-        limits = sign * np.array(given, dtype=float).ravel()
-        is_dropped = (limits >= NO_LIMIT) & (limits < constant("OSQP_INFTY"))
-        if len(rows := np.flatnonzero(is_dropped & (sign * Ax > limits))):
-            reason = (
-                f"{name}[{rows[0]}] binds, but is {NO_LIMIT} or more in size: scale its row down"
-            )
-            raise OSQPException(SolverError.OSQP_DATA_VALIDATION_ERROR, reason)
+def _copies(**vectors: ArrayLike | None) -> dict[str, Any]:
+    return {name: copy.copy(vector) for name, vector in vectors.items() if vector is not None}
 
 
 def _stored(matrix: Any, upper: bool = False) -> Any:
