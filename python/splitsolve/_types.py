@@ -20,7 +20,7 @@ class Settings(TypedDict, total=False):
     """The keywords of every solve call."""
 
     tol: float
-    max_iter: int
+    max_iter: int | None
     time_limit: float | None
     threads: int | None
     rho: float | None

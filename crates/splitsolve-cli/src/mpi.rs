@@ -49,6 +49,12 @@ mod linked {
             Ok(())
         }
 
+        fn max(&self, values: &mut [f64]) -> Result<(), Fault> {
+            let own = values.to_vec();
+            self.0.world().all_reduce_into(&own[..], values, SystemOperation::max());
+            Ok(())
+        }
+
         fn gather(&self, message: &[u8]) -> Result<Vec<Vec<u8>>, Fault> {
             let (world, mut lengths) = (self.0.world(), vec![0_u64; self.size()]);
             world.all_gather_into(&(message.len() as u64), &mut lengths[..]);

@@ -12,7 +12,7 @@ use splitsolve::Settings;
 const STEPS: u64 = 1000;
 /// The clock keeps moving this often while a file is read or a matrix factorised.
 const TICK: Duration = Duration::from_millis(100);
-const TEMPLATE: &str = "{elapsed:>3} [{bar:24}] {wide_msg}";
+const TEMPLATE: &str = "{elapsed:>3} [{bar:10}] {wide_msg}";
 
 /// A bar that clears itself when dropped.
 pub(crate) struct Progress(Option<ProgressBar>);
@@ -42,7 +42,9 @@ impl Progress {
             if let Some(bar) = bar.upgrade() {
                 bar.set_position((done.clamp(0.0, 1.0) * STEPS as f64) as u64);
                 let (iteration, error) = (iterate.point.iteration, iterate.error);
-                bar.set_message(format!("iteration {iteration}, error {error:.1e} of {tol:.0e}"));
+                let rate =
+                    iterate.outlook.map(|outlook| format!("; {outlook}")).unwrap_or_default();
+                bar.set_message(format!("iteration {iteration}, error {error:.0e}{rate}"));
             }
             Ok(ControlFlow::Continue(()))
         }));

@@ -14,7 +14,7 @@ pub(crate) struct SettingFlags {
     /// Relative accuracy, on the data as given [default: 1e-6]
     #[arg(long, value_name = "T")]
     tol: Option<f64>,
-    /// The most iterations to run
+    /// The most iterations to run [default: 250000, and more while a linearized run converges]
     #[arg(long, value_name = "N", value_parser = count)]
     max_iter: Option<usize>,
     /// The most seconds to spend on the solve, set-up included

@@ -106,13 +106,16 @@ impl Driver {
             return Err(Halt::Stop(Status::IterationLimit));
         }
         let mut lap;
-        if let Some(iteration) = problem.linearized() {
+        let linearized = problem.linearized();
+        run.linearized = linearized.is_some();
+        if let Some(iteration) = linearized {
             lap = Lap::start(run);
             let stepped = self.iterate_linearized(iteration, run);
             // Its steps do about the same work, and are too short to clock apart.
             let seconds = 0.5 * lap.split(run);
             run.profile.x_step += seconds;
             run.profile.z_step += seconds;
+            run.profile.products += 2.0 * seconds;
             stepped?;
         } else {
             let tuning = self.resolve(problem.tuning(), run);

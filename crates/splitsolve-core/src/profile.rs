@@ -14,6 +14,9 @@ pub struct Profile {
     pub x_step: f64,
     /// Seconds in the z-step and the dual update.
     pub z_step: f64,
+    /// Seconds in linearized iterations, which are products with the matrices and the vector
+    /// updates fused with them, without the exchanges. Half is part of each step.
+    pub products: f64,
     /// Seconds in exchanges between workers, without the waiting.
     pub communication: f64,
     /// Seconds that the average worker waited for the slowest.

@@ -3,12 +3,16 @@
 use std::time::Instant;
 
 use crate::{
-    Fault, Halt, Iterate, Measures, Method, Profile, Reduce, Settings, SingleProcess, Status,
-    Trace, TracePoint,
+    Fault, Halt, Iterate, Measures, Method, Outlook, Profile, Rate, Reduce, Settings,
+    SingleProcess, Status, Trace, TracePoint,
 };
 
 /// Seconds between questions to the interrupt hook, which may have to take Python's lock.
 const INTERRUPT_PERIOD: f64 = 0.05;
+
+/// A linearized run counts as converging while its rate promises the tolerance within this many
+/// iterations in all. That is 100 default budgets, the multiple at which the diagnosis finds a stall.
+const HORIZON: f64 = 2.5e7;
 
 /// What a process can ask the others to stop for, most urgent first. The first is an error.
 const VOTES: [Option<Status>; 3] = [None, Some(Status::Interrupted), Some(Status::TimeLimit)];
@@ -21,11 +25,15 @@ pub struct Run<'a> {
     pub iterations: usize,
     /// The method that is running, or that ran last.
     pub method: Method,
+    /// Whether the latest iterations of ADMM were linearized, and so solved no linear system.
+    pub linearized: bool,
     /// Where the time went.
     pub profile: Profile,
     /// The checked iterates.
     pub trace: Trace,
     reduce: &'a dyn Reduce,
+    iteration_limit: usize,
+    rate: Rate,
     started: Instant,
     next_interrupt_poll: f64,
     next_printed_iteration: usize,
@@ -47,9 +55,12 @@ impl<'a> Run<'a> {
             settings,
             iterations: 0,
             method: Method::Admm,
+            linearized: false,
             profile: Profile::default(),
             trace: Trace::default(),
             reduce,
+            iteration_limit: settings.iteration_budget(),
+            rate: Rate::default(),
             started: Instant::now(),
             next_interrupt_poll: INTERRUPT_PERIOD,
             next_printed_iteration: 0,
@@ -71,7 +82,20 @@ impl<'a> Run<'a> {
 
     /// Iterations left in the budget.
     pub fn iterations_left(&self) -> usize {
-        self.settings.max_iter.saturating_sub(self.iterations)
+        self.iteration_limit.saturating_sub(self.iterations)
+    }
+
+    /// Lets a converging linearized run go on past the default limit, by half of its length so far:
+    /// its error falls in steps, with long plateaus between them. It rests on counts and on measures
+    /// that all processes share, so they decide alike.
+    pub fn extend_default_limit(&mut self) {
+        if self.settings.given_max_iter().is_none() {
+            self.iteration_limit = self.iteration_limit.max(self.iterations + self.iterations / 2);
+        }
+    }
+
+    fn outlook(&self) -> Option<Outlook> {
+        Outlook::new(&self.rate, self.settings.tol, self.trace.points())
     }
 
     /// Seconds left before the time limit, if there is one.
@@ -212,11 +236,19 @@ impl<'a> Run<'a> {
             seconds,
         };
         self.trace.push(point);
+        if measures.veto.is_none() || measures.error() > tol {
+            self.rate.note(self.iterations, measures.error());
+        }
+        let is_in_sight = |o: Outlook| self.iterations as f64 + o.iterations_left <= HORIZON;
+        if self.linearized && self.outlook().is_some_and(is_in_sight) {
+            self.extend_default_limit();
+        }
         if self.settings.verbose && self.reduce.rank() == 0 {
             self.print(&point, measures.passes(tol));
         }
         if let Some(callback) = &self.settings.callback {
-            match callback(&Iterate { point, x, error: measures.error() }) {
+            match callback(&Iterate { point, x, error: measures.error(), outlook: self.outlook() })
+            {
                 Ok(flow) if flow.is_continue() => {}
                 Ok(_) => _ = self.wish.get_or_insert(Halt::Stop(Status::Interrupted)),
                 Err(fault) => self.fail(fault),
@@ -246,19 +278,20 @@ impl<'a> Run<'a> {
         }
         if self.next_printed_iteration == 0 {
             eprintln!(
-                "iteration       objective    primal      dual       gap       rho   seconds"
+                "iteration       objective    primal      dual       gap       rho   seconds  rate"
             );
         }
         self.next_printed_iteration = point.iteration + point.iteration / 8 + 1;
         eprintln!(
-            "{:>9} {:>15.7e} {:>9.2e} {:>9.2e} {:>9.2e} {:>9.2e} {:>9.3}",
+            "{:>9} {:>15.7e} {:>9.2e} {:>9.2e} {:>9.2e} {:>9.2e} {:>9.3}{}",
             point.iteration,
             point.objective,
             point.primal_residual,
             point.dual_residual,
             point.gap,
             point.rho,
-            point.seconds
+            point.seconds,
+            self.outlook().map(|outlook| format!("  {outlook}")).unwrap_or_default()
         );
     }
 }

@@ -4,7 +4,10 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::{Fault, TracePoint};
+use crate::{Fault, Outlook, TracePoint};
+
+/// The iterations that any run gets by default.
+const DEFAULT_BUDGET: usize = 250_000;
 
 /// What the callback sees of a checked iterate.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +19,8 @@ pub struct Iterate<'a> {
     pub x: &'a [f64],
     /// The worst relative error. The run is solved when it reaches `tol`.
     pub error: f64,
+    /// What the rate so far promises, if the error is falling.
+    pub outlook: Option<Outlook>,
 }
 
 /// Sees each checked iterate. `Break` stops the run as `interrupted`; an error reaches the caller.
@@ -40,7 +45,7 @@ pub struct WarmStart {
 pub struct Settings {
     /// Relative accuracy, on the user's own data.
     pub tol: f64,
-    /// The most iterations to run.
+    /// The most iterations to run, or [`Settings::AUTOMATIC_MAX_ITER`].
     pub max_iter: usize,
     /// The most seconds to spend, set-up included.
     pub time_limit: Option<f64>,
@@ -74,7 +79,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             tol: 1e-6,
-            max_iter: 250_000,
+            max_iter: Self::AUTOMATIC_MAX_ITER,
             time_limit: None,
             threads: None,
             rho: None,
@@ -103,6 +108,20 @@ pub struct InvalidSetting {
 }
 
 impl Settings {
+    /// The default `max_iter`. It stands for 250,000 iterations, and for more while a linearized
+    /// run is still converging. Any other value is an exact limit.
+    pub const AUTOMATIC_MAX_ITER: usize = usize::MAX - 1;
+
+    /// `max_iter`, unless it is the default.
+    pub fn given_max_iter(&self) -> Option<usize> {
+        (self.max_iter != Self::AUTOMATIC_MAX_ITER).then_some(self.max_iter)
+    }
+
+    /// The iterations that a run may count on at its start.
+    pub fn iteration_budget(&self) -> usize {
+        self.given_max_iter().unwrap_or(DEFAULT_BUDGET)
+    }
+
     /// Checks that every setting is in its range.
     pub fn validate(&self) -> Result<(), InvalidSetting> {
         let require = |name, value: Option<f64>, expected, holds: fn(f64) -> bool| match value {
@@ -138,7 +157,7 @@ impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings")
             .field("tol", &self.tol)
-            .field("max_iter", &self.max_iter)
+            .field("max_iter", &self.given_max_iter())
             .field("time_limit", &self.time_limit)
             .field("threads", &self.threads)
             .field("rho", &self.rho)

@@ -60,6 +60,7 @@ fn overlay(mut settings: Settings, keywords: Option<&Bound<'_, PyDict>>) -> PyRe
         let given = (!value.is_none()).then_some(&value);
         match name {
             "tol" => settings.tol = typed(name, &value)?,
+            "max_iter" if given.is_none() => settings.max_iter = Settings::AUTOMATIC_MAX_ITER,
             "max_iter" => settings.max_iter = count(name, &value)?,
             "time_limit" => settings.time_limit = typed(name, &value)?,
             "threads" => settings.threads = given.map(|value| count(name, value)).transpose()?,

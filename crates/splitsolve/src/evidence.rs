@@ -21,6 +21,8 @@ pub struct Evidence {
     pub polish: bool,
     /// Whether the run was in textbook mode.
     pub textbook: bool,
+    /// Whether its last iterations of ADMM were linearized, and so used no factor.
+    pub linearized: bool,
     /// The sizes of the rows and columns as the user gave them.
     pub before_scaling: Option<Magnitudes>,
     /// Their sizes after equilibration, if there was any.

@@ -31,7 +31,8 @@ pub use splitsolve_linalg::{Dense, Layout, Matrix, Sparse, operators};
 /// processes. The driver itself is the crate `splitsolve-core`.
 pub mod engine {
     pub use splitsolve_core::{
-        Callback, Fault, Interrupt, Iterate, Reduce, ShardProfile, SingleProcess, TracePoint,
+        Callback, Fault, Interrupt, Iterate, Outlook, Reduce, ShardProfile, SingleProcess,
+        TracePoint,
     };
 }
 

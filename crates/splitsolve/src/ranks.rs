@@ -61,7 +61,7 @@ pub(crate) fn shared_arguments<const N: usize>(
     let chosen = |value: Option<String>| value.unwrap_or_else(|| "None".into());
     let steering = [
         ("tol", format!("{:e}", settings.tol)),
-        ("max_iter", format!("{:?}", settings.max_iter)),
+        ("max_iter", chosen(settings.given_max_iter().map(|count| count.to_string()))),
         ("rho", chosen(settings.rho.map(|rho| format!("{rho:e}")))),
         ("adaptive_rho", settings.adaptive_rho.to_string()),
         ("relaxation", chosen(settings.relaxation.map(|alpha| alpha.to_string()))),

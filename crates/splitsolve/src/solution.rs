@@ -146,6 +146,7 @@ impl Solution {
         self.gap = measures.gap.map_or(f64::NAN, |gap| gap.value);
         self.iterations = run.iterations;
         self.evidence.note_settings(run.settings);
+        self.evidence.linearized = run.linearized;
         let finished = run.finish();
         (self.trace, self.profile) = (run.trace, run.profile);
         Ok(finished?)

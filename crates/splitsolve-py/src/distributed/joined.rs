@@ -49,6 +49,7 @@ fn add(total: &mut Profile, part: &Profile) {
     total.factorization += part.factorization;
     total.x_step += part.x_step;
     total.z_step += part.z_step;
+    total.products += part.products;
     total.communication += part.communication;
     total.waiting += part.waiting;
     total.local += part.local;

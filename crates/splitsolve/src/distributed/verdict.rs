@@ -180,7 +180,8 @@ impl Session<'_> {
         let (first, count) = self.deferred.get_or_insert((run.iterations, 0));
         *count += 1;
         *count <= MOST_DEFERRALS
-            && run.iterations < (2 * *first + DEFERRED_ITERATIONS).min(run.settings.max_iter / 2)
+            && run.iterations
+                < (2 * *first + DEFERRED_ITERATIONS).min(run.settings.iteration_budget() / 2)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use splitsolve_core::TracePoint;
 
-use crate::Solution;
+use crate::{Profile, Solution};
 
 /// Colours that stay distinct under the common kinds of colour blindness.
 const COLOURS: [&str; 3] = ["#0b62a4", "#c8500a", "#1b8a6b"];
@@ -72,9 +72,13 @@ impl Solution {
 
     /// The seconds of each step that took any, and then what no step accounts for.
     pub fn time_by_step(&self) -> Vec<(&'static str, f64)> {
-        let mut steps = self.profile.seconds();
+        let Profile { x_step, z_step, products, .. } = self.profile;
+        // The two steps of a linearized iteration are not clocked apart.
+        let (x_step, z_step) = (x_step - products / 2.0, z_step - products / 2.0);
+        let mut steps = Profile { x_step, z_step, ..self.profile.clone() }.seconds();
         // The total comes last.
         steps.pop();
+        steps.push(("products", products));
         steps.retain(|&(_, seconds)| seconds > 0.0);
         let rest = self.profile.total - steps.iter().map(|(_, seconds)| seconds).sum::<f64>();
         steps.extend((rest > 0.0).then_some(("other", rest)));

@@ -36,7 +36,8 @@ pub(super) fn basis(
     let (len, scale) = (split.point.x.len(), split.findings.magnitude);
     let rows: usize =
         split.terms().map(|term| term.operator.as_ref().map_or(len, Operator::rows)).sum();
-    let is_affordable = (rows * len * len) as f64 <= split.work * run.settings.max_iter as f64
+    let is_affordable = (rows * len * len) as f64
+        <= split.work * run.settings.iteration_budget() as f64
         && rows * len <= MOST_ENTRIES
         && rows >= len;
     if split.point.shape.len() > 1 || split.own.is_some() || !is_affordable || !scale.is_normal() {

@@ -102,10 +102,9 @@ fn poor_scaling(run: &Solution) -> Option<Finding> {
 }
 
 fn breakdown(run: &Solution) -> Finding {
-    let evidence = format!(
-        "After {} iterations the iterates stopped being finite, or a factorisation failed.",
-        run.iterations
-    );
+    let or = if run.evidence.linearized { "" } else { ", or a factorisation failed" };
+    let evidence =
+        format!("After {} iterations the iterates stopped being finite{or}.", run.iterations);
     let advice = "Look for huge entries in the data, or a prox or operator that returns NaN.";
     Finding::new(Kind::Stalled, evidence, advice)
 }
@@ -245,11 +244,16 @@ fn stalled(run: &Solution, seen: String, excess: f64) -> Finding {
         finding("Turn scale on.").with(Remedy::Scale(true))
     } else if !evidence.adaptive_rho {
         finding("Turn adaptive_rho on.").with(Remedy::AdaptiveRho(true))
-    } else if !evidence.polish {
+    } else if !evidence.polish && !evidence.linearized {
         finding("Turn polish on.").with(Remedy::Polish(true))
     } else if reachable < 0.1 {
         finding(&format!("Set tol to {reachable:.0e}, which this run reached."))
             .with(Remedy::Tol(reachable))
+    } else if evidence.linearized {
+        finding(
+            "The run solved no linear system, which is slow on badly conditioned data. Look for \
+             constraints that nearly conflict, or choose another linear_solver if the size allows.",
+        )
     } else {
         finding("Look for constraints that nearly conflict, or add a small quadratic term.")
     }

@@ -62,8 +62,17 @@ fn linear_algebra(run: &Solution) -> Option<Finding> {
     let dominates = |seconds: f64| {
         seconds > DOMINANT_SHARE * profile.total && (out_of_time || profile.total > NOTABLE_SECONDS)
     };
+    if run.evidence.linearized && profile.factorizations == 0 {
+        return dominates(profile.factorization).then(|| {
+            let share = share_of(run, profile.factorization);
+            let evidence = format!("Setting up and choosing the linearized method took {share}.");
+            let advice = "Set linear_solver to linearized, if it is not, to skip the choice.";
+            Finding::new(Kind::LinearAlgebraBound, evidence, advice)
+        });
+    }
     // Solves fill most of any healthy run, so they count only against one that ran out of time.
-    let with_solves = profile.factorization + profile.x_step + profile.polish;
+    let with_solves =
+        profile.factorization + profile.x_step - profile.products / 2.0 + profile.polish;
     let evidence = if dominates(profile.factorization) {
         let share = share_of(run, profile.factorization);
         format!("Forming and factorising matrices ({} times) took {share}.", profile.factorizations)
