@@ -3,6 +3,7 @@
 //! Such a matrix factorises in any order without pivoting, so the order is chosen for fill alone
 //! and the symbolic work is done once. faer supplies the ordering and the dense products.
 
+mod estimate;
 mod hubs;
 mod ordering;
 pub(crate) mod panel;

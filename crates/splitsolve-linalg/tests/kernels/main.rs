@@ -1,5 +1,6 @@
 //! Matrices and factorisations, against naive twins.
 
+mod estimates;
 mod factorizations;
 mod matrices;
 mod structured;
