@@ -4,6 +4,7 @@ mod estimates;
 mod factorizations;
 mod matrices;
 mod structured;
+mod threads;
 
 use fastrand::Rng;
 use splitsolve_linalg::{Layout, Sparse};
