@@ -5,6 +5,7 @@
 
 mod cg;
 mod cholesky;
+mod coefficients;
 pub mod design;
 pub mod equilibrate;
 mod error;
@@ -22,8 +23,11 @@ pub mod vector;
 
 pub use cg::{CgOutcome, ConjugateGradient};
 pub use cholesky::Cholesky;
+pub use coefficients::{
+    Coefficients, Combine, Entries, MatrixFree, Sliced, equilibrate_by_products,
+};
 pub use error::{Error, Result};
-pub use kkt::{Kkt, KktCost, KktMethod};
+pub use kkt::{Kkt, KktAnalysis, KktCost, KktMethod};
 pub use ldl::{FactorCost, Ldl, Ordering, Stop, Work};
 pub use matrix::{Dense, Layout, Matrix, Sparse, Storage};
 pub use pulp;

@@ -1,7 +1,9 @@
 //! Reading `P`: completing a triangle, and refusing what is asymmetric or indefinite.
 
 use splitsolve_linalg::equilibrate::scaled;
-use splitsolve_linalg::{Dense, Kkt, KktMethod, Layout, Matrix, Sparse, Stop, vector};
+use splitsolve_linalg::{
+    Coefficients, Dense, FactorCost, Kkt, KktAnalysis, Layout, Matrix, Sparse, Stop, vector,
+};
 
 use crate::{Error, Names, Result};
 
@@ -178,13 +180,18 @@ pub(crate) fn curvature(
         return Ok(Curvature::AtLeast(margin.max(0.0)));
     }
     let shifts: Vec<f64> = diagonal.iter().map(|entry| INDEFINITENESS * entry + floor).collect();
-    let mut system = Kkt::new(p.clone(), Sparse::zeros(0, order, Layout::RowMajor).into(), None)?;
-    let cost = system.cost();
-    let negative = if system.method() == KktMethod::Iterative
-        || cost.factorization > 2.0 * SEARCH_STEPS as f64 * cost.products
-    {
-        lowest_mode(p, &shifts, stop)
+    // Blocked kernels do about ten operations in the time that a product takes for an entry.
+    let budget = 20.0 * SEARCH_STEPS as f64 * (p.values().len() as f64 + 3.0 * order as f64);
+    let none = Matrix::from(Sparse::zeros(0, order, Layout::RowMajor));
+    let system = if Kkt::prefers_dense(order, 0, p.values().len(), 0) {
+        ((order as f64).powi(3) / 3.0 <= budget).then(|| Kkt::new(p.clone(), none, None))
     } else {
+        let may_fit = FactorCost::at_least(p, &none).operations <= budget;
+        let analysis = may_fit.then(|| KktAnalysis::new(p, &none)).transpose()?;
+        let affordable = analysis.filter(|analysis| analysis.cost().operations <= budget);
+        affordable.map(|analysis| Kkt::sparse(p.clone(), none, analysis))
+    };
+    let negative = if let Some(mut system) = system.transpose()? {
         // Most Hessians pass with their diagonal lowered, which proves a margin at no extra cost.
         let lower = |&entry: &f64| if entry > 0.0 { -DEFINITENESS * entry } else { floor };
         if seeks_margin
@@ -195,12 +202,28 @@ pub(crate) fn curvature(
             return Ok(Curvature::AtLeast(DEFINITENESS));
         }
         system.factorize(&shifts, &[], stop)?
+    } else {
+        lowest_mode(p, &shifts, stop)
     };
     Ok(negative.map_or(Curvature::AtLeast(0.0), Curvature::Negative))
 }
 
+/// [`curvature`] for a matrix-free `p`, whose rows' sizes stand in for its diagonal.
+pub(crate) fn curvature_by_products(
+    p: &dyn Coefficients,
+    stop: Stop<'_>,
+) -> splitsolve_linalg::Result<Curvature> {
+    let mut shifts = vec![0.0; p.shape().0];
+    p.multiply_absolute(&vec![1.0; shifts.len()], &mut shifts);
+    let floor = NEGLIGIBLE * vector::norm_inf(&shifts);
+    shifts.iter_mut().for_each(|size| *size = INDEFINITENESS * *size + floor);
+    let negative = if floor > 0.0 { lowest_mode(p, &shifts, stop) } else { None };
+    p.take_failure()?;
+    Ok(negative.map_or(Curvature::AtLeast(0.0), Curvature::Negative))
+}
+
 /// Looks for negative curvature by conjugate gradients, where that is cheaper than a factorisation.
-fn lowest_mode(p: &Matrix<'_>, shifts: &[f64], stop: Stop<'_>) -> Option<usize> {
+fn lowest_mode(p: &dyn Coefficients, shifts: &[f64], stop: Stop<'_>) -> Option<usize> {
     let mut rng = fastrand::Rng::with_seed(0);
     let rhs: Vec<f64> = shifts.iter().map(|shift| shift.sqrt() * (rng.f64() - 0.5)).collect();
     let mut found = None;

@@ -9,24 +9,14 @@
 //! analysis.
 
 mod dense;
-mod iterative;
 mod sparse;
 
 use dense::DenseKkt;
-use iterative::IterativeKkt;
 use serde::{Deserialize, Serialize};
 use sparse::SparseKkt;
 
 use crate::ldl::{FactorCost, Ordering, Stop};
-use crate::{Layout, Matrix, Result};
-
-/// A factor with more entries than this, about 4 GB, is taken not to fit.
-const LARGEST_FACTOR: f64 = 5e8;
-
-/// Conjugate gradients also take over when a factorisation needs several seconds and costs more
-/// than a million products with the matrix, which is more than a whole run of theirs.
-const SLOW_FACTORIZATION: f64 = 1e11;
-const PRODUCTS_PER_FACTORIZATION: f64 = 1e6;
+use crate::{Layout, Matrix, Result, Sparse};
 
 /// How the system is solved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,8 +25,9 @@ pub enum KktMethod {
     Dense,
     /// Sparse `LDL'` of the whole system.
     Sparse,
-    /// Preconditioned conjugate gradients on the same matrix as the dense method.
-    Iterative,
+    /// Not at all: the x-step is linearized, and needs only products. No [`Kkt`] has this method.
+    #[serde(alias = "Iterative")]
+    Linearized,
 }
 
 /// The work of the system's operations, in units of one indexed multiply-add. Decisions rest on
@@ -57,7 +48,26 @@ pub struct KktCost {
 enum Solver {
     Dense(DenseKkt),
     Sparse(Box<SparseKkt>),
-    Iterative(IterativeKkt),
+}
+
+/// The order of a sparse system, which tells the cost of its factor before that takes any memory.
+#[derive(Clone, Debug)]
+pub struct KktAnalysis {
+    pattern: Sparse<'static>,
+    ordering: Ordering,
+}
+
+impl KktAnalysis {
+    /// Orders the system. `p` is symmetric and stored whole.
+    pub fn new(p: &Matrix<'_>, a: &Matrix<'_>) -> Result<Self> {
+        let pattern = sparse::off_diagonal(p, a)?;
+        Ok(Self { ordering: Ordering::new(&pattern)?, pattern })
+    }
+
+    /// The size of the factor and the work of computing it.
+    pub fn cost(&self) -> FactorCost {
+        self.ordering.cost()
+    }
 }
 
 /// The matrices `P` and `A`, and a solver for their system.
@@ -91,17 +101,16 @@ impl Kkt {
             return Ok(Self { solver: Solver::Dense(DenseKkt::new(&a)), p, a });
         }
         let (p, a) = (by_rows(p, false), by_rows(a, false));
-        let mut direct = None;
-        if method != Some(KktMethod::Iterative) {
-            let pattern = sparse::off_diagonal(&p, &a)?;
-            let ordering = Ordering::new(&pattern)?;
-            if method.is_some() || is_affordable(ordering.cost(), pattern.values().len()) {
-                ordering.check_size()?;
-                direct = Some(Solver::Sparse(Box::new(SparseKkt::new(&p, &pattern, ordering))));
-            }
-        }
-        let solver = direct.unwrap_or_else(|| Solver::Iterative(IterativeKkt::new(&a)));
-        Ok(Self { p, a, solver })
+        let analysis = KktAnalysis::new(&p, &a)?;
+        Self::sparse(p, a, analysis)
+    }
+
+    /// The sparse method, on the matrices that `analysis` is of.
+    pub fn sparse(p: Matrix<'static>, a: Matrix<'static>, analysis: KktAnalysis) -> Result<Self> {
+        let (KktAnalysis { pattern, ordering }, p) = (analysis, by_rows(p, false));
+        ordering.check_size()?;
+        let solver = Solver::Sparse(Box::new(SparseKkt::new(&p, &pattern, ordering)));
+        Ok(Self { p, a: by_rows(a, false), solver })
     }
 
     /// Replaces the matrices by others with the same patterns, and keeps the analysis.
@@ -129,7 +138,6 @@ impl Kkt {
         match self.solver {
             Solver::Dense(_) => KktMethod::Dense,
             Solver::Sparse(_) => KktMethod::Sparse,
-            Solver::Iterative(_) => KktMethod::Iterative,
         }
     }
 
@@ -139,7 +147,6 @@ impl Kkt {
             Solver::Dense(_) => "dense Cholesky",
             Solver::Sparse(solver) if solver.ldl.is_supernodal() => "supernodal sparse LDL'",
             Solver::Sparse(_) => "simplicial sparse LDL'",
-            Solver::Iterative(_) => "preconditioned conjugate gradients",
         }
     }
 
@@ -151,10 +158,6 @@ impl Kkt {
         match &self.solver {
             Solver::Dense(_) => dense::cost(&self.a),
             Solver::Sparse(solver) => solver.cost(products),
-            Solver::Iterative(_) => {
-                let solve = iterative::TYPICAL_ITERATIONS * products;
-                KktCost { factorization: products, solve, products, factor: FactorCost::default() }
-            }
         }
     }
 
@@ -169,29 +172,16 @@ impl Kkt {
         match &mut self.solver {
             Solver::Dense(solver) => solver.factorize(&self.p, &self.a, sigma, rho, stop),
             Solver::Sparse(solver) => solver.factorize(sigma, rho, stop),
-            Solver::Iterative(solver) => {
-                solver.prepare(&self.p, &self.a, sigma, rho);
-                Ok(None)
-            }
         }
     }
 
     /// Replaces the right-hand sides `r`, in `x`, and `s`, in `y`, by the solution.
-    ///
-    /// Conjugate gradients start from the last solution and cut its residual by a fixed factor,
-    /// so their error shrinks as ADMM converges. `stop` cuts them short.
-    pub fn solve(&mut self, x: &mut [f64], y: &mut [f64], stop: Stop<'_>) {
+    pub fn solve(&mut self, x: &mut [f64], y: &mut [f64]) {
         match &mut self.solver {
             Solver::Dense(solver) => solver.solve(&self.a, x, y),
             Solver::Sparse(solver) => solver.ldl.solve_split(x, y),
-            Solver::Iterative(solver) => solver.solve(&self.p, &self.a, x, y, stop),
         }
     }
-}
-
-fn is_affordable(factor: FactorCost, matrix_entries: usize) -> bool {
-    let budget = SLOW_FACTORIZATION.max(PRODUCTS_PER_FACTORIZATION * matrix_entries as f64);
-    factor.entries <= LARGEST_FACTOR && factor.operations <= budget
 }
 
 /// The matrix stored by rows, as dense or as sparse, copied only if it is not yet.

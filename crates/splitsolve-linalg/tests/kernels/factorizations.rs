@@ -26,7 +26,7 @@ fn every_method_solves_the_system() {
     ];
     for (n, m, density) in shapes {
         let (p, a) = (positive_definite(rng, n, density / 2.0), random_entries(rng, m, n, density));
-        for method in [KktMethod::Dense, KktMethod::Sparse, KktMethod::Iterative] {
+        for method in [KktMethod::Dense, KktMethod::Sparse] {
             let mut kkt =
                 Kkt::new(sparse(n, n, &p).into(), sparse(m, n, &a).into(), Some(method)).unwrap();
             descriptions.insert(kkt.description());
@@ -40,19 +40,14 @@ fn every_method_solves_the_system() {
                 system.extend((0..n).map(|j| (j, j, sigma[j])));
                 system.extend((0..m).map(|i| (n + i, n + i, -1.0 / rho[i])));
                 let expected = random_vector(rng, n + m);
-                let rhs = naive_product(n + m, &system, &expected);
-                let mut found = rhs.clone();
-                // Conjugate gradients gain a fixed factor from each solve.
-                for _ in 0..if method == KktMethod::Iterative { 10 } else { 1 } {
-                    found.clone_from(&rhs);
-                    let (x, y) = found.split_at_mut(n);
-                    kkt.solve(x, y, &mut || false);
-                }
+                let mut found = naive_product(n + m, &system, &expected);
+                let (x, y) = found.split_at_mut(n);
+                kkt.solve(x, y);
                 assert_close(&found, &expected, 1e-9);
             }
         }
     }
-    assert_eq!(descriptions.len(), 4, "both sparse factorisations must be reached");
+    assert_eq!(descriptions.len(), 3, "both sparse factorisations must be reached");
 }
 
 /// Chains of random lengths whose rows touch none, some or all of a few hubs, so that the factor

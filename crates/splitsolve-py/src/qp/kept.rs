@@ -78,7 +78,9 @@ impl KeptQp {
         let (lb, ub) = (bounds(lb, "lb", this.variables)?, bounds(ub, "ub", this.variables)?);
         let [q, l, u, lb, ub] = [&q, &l, &u, &lb, &ub].map(|vector| vector.as_deref());
         let (p, a) = (matrix(P, "P")?, matrix(A, "A")?);
-        this.solver.update(&QpUpdate { q, l, u, lb, ub, p, a }).map_err(exception)
+        this.solver
+            .update(&QpUpdate { q, l, u, lb, ub, p, a, ..Default::default() })
+            .map_err(exception)
     }
 
     /// Solve from the last answer. Keywords override the problem's settings for this solve.

@@ -71,9 +71,9 @@ fn method(linear_solver: Option<&str>) -> PyResult<Option<KktMethod>> {
         None => Ok(None),
         Some("dense") => Ok(Some(KktMethod::Dense)),
         Some("sparse") => Ok(Some(KktMethod::Sparse)),
-        Some("cg") => Ok(Some(KktMethod::Iterative)),
+        Some("linearized" | "cg") => Ok(Some(KktMethod::Linearized)),
         Some(other) => Err(PyValueError::new_err(format!(
-            "linear_solver must be 'dense', 'sparse', 'cg' or None, not '{other}'"
+            "linear_solver must be 'dense', 'sparse', 'linearized' or None, not '{other}'"
         ))),
     }
 }

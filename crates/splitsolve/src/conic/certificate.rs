@@ -9,7 +9,7 @@ use super::block::{Side, clean, magnitudes};
 use super::model::Model;
 use super::point::Point;
 use super::projector::Projector;
-use crate::program::certifier::{ConstraintSet, Sum};
+use crate::program::certifier::{ConstraintSet, Room, Sum};
 use crate::program::proof::{Claim, Defect};
 use crate::program::system::System;
 
@@ -96,7 +96,7 @@ impl ConstraintSet for Cones<'_> {
         Ok(true)
     }
 
-    fn clean_multipliers(&mut self, _: &[f64], residual: &mut [f64], y: &mut [f64]) -> bool {
+    fn clean_multipliers(&mut self, _: &[f64], (residual, _): Room<'_>, y: &mut [f64]) -> bool {
         let (model, length) = (self.model, norm_inf(y));
         let transposed: Matrix<'_> = model.a().view().transposed();
         let is_proof = THRESHOLDS.into_iter().any(|threshold| {
@@ -109,7 +109,7 @@ impl ConstraintSet for Cones<'_> {
         is_proof
     }
 
-    fn clean_ray(&mut self, _: &[f64], residual: &mut [f64], d: &mut [f64]) -> bool {
+    fn clean_ray(&mut self, _: &[f64], (residual, _): Room<'_>, d: &mut [f64]) -> bool {
         let (model, slack) = (self.model, &mut self.rows);
         let length = norm_inf(d).max(norm_inf(slack));
         let is_proof = THRESHOLDS.into_iter().any(|threshold| {

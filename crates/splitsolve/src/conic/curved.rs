@@ -134,7 +134,7 @@ impl Program for Conic<'_> {
             "The objective is split from the cones that hold s = b - Ax. {}The x-step solves a linear \
              system by {}, the z-step projects onto the cones, and {penalty}.",
             model.lifting.describe(),
-            model.system.kkt.description(),
+            model.system.kkt().description(),
         );
         out.evidence.before_scaling = Some(model.magnitudes);
         out.evidence.after_scaling = settings.scales().then(|| Magnitudes::of(model.a()));

@@ -90,7 +90,7 @@ impl Model {
     /// The same problem, centred on a point inside the cones and in the units that suit it, if
     /// those do not overflow. `mu` is the point's mean product of `s` and `y`.
     pub(super) fn around(&self, point: &Point, mu: f64) -> Result<Option<Self>> {
-        let (System { kkt, cost, .. }, data) = (&self.system, self.data());
+        let (kkt, cost, data) = (self.system.kkt(), &self.system.cost, self.data());
         let change = balance::from_point(self.blocks(), &data, point, mu);
         let units = self.units.clone().then(&change);
         if !units.are_normal() {
@@ -143,7 +143,7 @@ impl Model {
         let p = scaled(self.lifting.widen(p)?, self.units.cost, columns, columns);
         let a = self.units.scale_matrix(self.blocks(), self.lifting.matrix(&a)?)?;
         let (Ok(p), Ok(a)) =
-            (in_pattern_of(self.system.kkt.p(), &p), in_pattern_of(self.system.kkt.a(), &a))
+            (in_pattern_of(self.system.kkt().p(), &p), in_pattern_of(self.system.kkt().a(), &a))
         else {
             return Ok(false);
         };
@@ -179,11 +179,11 @@ impl Model {
     }
 
     pub(super) fn a(&self) -> &Matrix<'static> {
-        self.system.kkt.a()
+        self.system.kkt().a()
     }
 
     pub(super) fn p(&self) -> &Matrix<'static> {
-        self.system.kkt.p()
+        self.system.kkt().p()
     }
 
     /// `b - Ax`.

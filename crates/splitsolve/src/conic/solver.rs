@@ -91,7 +91,7 @@ impl ConicSolver {
                 let qp = linear::qp(&problem);
                 let ConicUpdate { q, lb, ub, p, a, .. } = update.clone();
                 let (l, u) = (qp.l.as_deref(), qp.u.as_deref());
-                match solver.update(&QpUpdate { q, l, u, lb, ub, p, a }) {
+                match solver.update(&QpUpdate { q, l, u, lb, ub, p, a, ..Default::default() }) {
                     Err(_) if new_matrices => **solver = QpSolver::new(qp, &Settings::default())?,
                     outcome => outcome?,
                 }

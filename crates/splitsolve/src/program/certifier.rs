@@ -6,7 +6,7 @@
 //! no choice of units can make a false one pass.
 
 use splitsolve_core::{Halt, Status};
-use splitsolve_linalg::Matrix;
+use splitsolve_linalg::Coefficients;
 use splitsolve_linalg::vector::{self, norm_inf};
 
 use super::proof::{Claim, Confirmation, Defect, EXPLAINED, ROUNDING};
@@ -71,35 +71,40 @@ pub(crate) trait ConstraintSet {
     }
 
     /// [`clean`] for multipliers, given the `residual` of each column.
-    fn clean_multipliers(&mut self, residual: &[f64], terms: &mut [f64], y: &mut [f64]) -> bool {
-        clean(&self.system().kkt.a().view().transposed(), residual, terms, y)
+    fn clean_multipliers(&mut self, residual: &[f64], room: Room<'_>, y: &mut [f64]) -> bool {
+        clean(self.system().a(), true, residual, room, y)
     }
 
     /// [`clean`] for a direction, given the `residual` of each row.
-    fn clean_ray(&mut self, residual: &[f64], terms: &mut [f64], d: &mut [f64]) -> bool {
-        clean(self.system().kkt.a(), residual, terms, d)
+    fn clean_ray(&mut self, residual: &[f64], room: Room<'_>, d: &mut [f64]) -> bool {
+        clean(self.system().a(), false, residual, room, d)
     }
 }
+
+/// Room for a vector like a candidate's residual, and for one like the candidate.
+pub(crate) type Room<'a> = (&'a mut [f64], &'a mut [f64]);
 
 /// Says whether `|residual| <= ENTRYWISE |matrix||v|` in every row. If not, drops the entries of
 /// `v` that reach a row which fails. Those that are only what is left of the starting point go
 /// this way and leave a proof, whereas a false proof unravels.
-pub(crate) fn clean(
-    matrix: &Matrix<'_>,
+fn clean(
+    matrix: &dyn Coefficients,
+    transposed: bool,
     residual: &[f64],
-    terms: &mut [f64],
+    (terms, reach): Room<'_>,
     v: &mut [f64],
 ) -> bool {
-    terms.fill(0.0);
-    matrix.for_each(|row, col, entry| terms[row] += (entry * v[col]).abs());
-    let passes = |row: usize| residual[row].abs() <= ENTRYWISE * terms[row];
-    let is_clean = (0..residual.len()).all(passes);
+    let multiply = |transposed: bool, v: &[f64], out: &mut [f64]| match transposed {
+        true => matrix.multiply_absolute_transposed(v, out),
+        false => matrix.multiply_absolute(v, out),
+    };
+    multiply(transposed, v, terms);
+    let fails = |residual: f64, terms: f64| f64::from(!(residual.abs() <= ENTRYWISE * terms));
+    terms.iter_mut().zip(residual).for_each(|(terms, &residual)| *terms = fails(residual, *terms));
+    let is_clean = !terms.contains(&1.0);
     if !is_clean {
-        matrix.for_each(|row, col, entry| {
-            if entry != 0.0 && !passes(row) {
-                v[col] = 0.0;
-            }
-        });
+        multiply(!transposed, terms, reach);
+        v.iter_mut().zip(&*reach).filter(|(_, reach)| **reach > 0.0).for_each(|(v, _)| *v = 0.0);
     }
     is_clean
 }
@@ -114,7 +119,7 @@ pub(crate) struct Certifier {
     last_y: Vec<f64>,
     /// A residual and its terms, by rows and by columns.
     rows: [Vec<f64>; 2],
-    columns: [Vec<f64>; 2],
+    columns: [Vec<f64>; 3],
     pub(crate) confirmation: Confirmation,
 }
 
@@ -127,7 +132,7 @@ impl Certifier {
             last_x: columns(),
             last_y: rows(),
             rows: [rows(), rows()],
-            columns: [columns(), columns()],
+            columns: [columns(), columns(), columns()],
             confirmation: Confirmation::default(),
         }
     }
@@ -178,10 +183,10 @@ impl Certifier {
 
     /// Farkas's test: `[A; I]'y = 0`, with a negative support.
     fn proves_infeasible(&mut self, set: &mut impl ConstraintSet, x: &[f64]) -> Result<bool, Halt> {
-        let (y, [residual, terms]) = (&mut self.multipliers, &mut self.columns);
+        let (y, [residual, terms, _]) = (&mut self.multipliers, &mut self.columns);
         for round in 0..CLEANING_ROUNDS {
             let Some(mut support) = set.support(y)? else { break };
-            set.system().kkt.a().multiply_transposed(y, residual);
+            set.system().a().multiply_transposed(y, residual);
             set.absorb(residual, &mut support);
             let claim = Claim { proved: -support.value, terms: support.terms, length: norm_inf(y) };
             if !(claim.proved > 0.0) {
@@ -193,7 +198,9 @@ impl Certifier {
             }
             let holds = set.withstands(&claim, &defect)
                 && defect.scaled * set.expected_size() <= SCALED_RESIDUAL * claim.proved;
-            if (round == 0 && !holds) || set.clean_multipliers(residual, terms, y) {
+            if (round == 0 && !holds)
+                || set.clean_multipliers(residual, (terms, &mut self.rows[0]), y)
+            {
                 return Ok(holds);
             }
         }
@@ -206,16 +213,16 @@ impl Certifier {
         set: &mut S,
         (x, y): (&[f64], &[f64]),
     ) -> Result<bool, Halt> {
-        let (d, [residual, row_terms], [pd, terms]) =
+        let (d, [residual, row_terms], [pd, terms, reach]) =
             (&mut self.ray, &mut self.rows, &mut self.columns);
         set.confine(d);
         for round in 0..CLEANING_ROUNDS {
-            let System { kkt, q, curvatures, .. } = set.system();
+            let system @ System { q, curvatures, .. } = set.system();
             let (descent, length, slope) = (-vector::dot(q, d), norm_inf(d), norm_inf(q));
             if !(descent > 0.1 * ROUNDING * slope * length) {
                 break;
             }
-            kkt.p().multiply(d, pd);
+            system.p().multiply(d, pd);
             if !pd.iter().zip(curvatures).all(|(pd, size)| pd.abs() <= S::FLAT * size * length) {
                 break;
             }
@@ -224,7 +231,7 @@ impl Certifier {
                 break;
             }
             let slopes: f64 = q.iter().zip(&*d).map(|(q, d)| (q * d).abs()).sum();
-            kkt.a().multiply(d, residual);
+            system.a().multiply(d, residual);
             if !set.obstruct(residual, descent)? {
                 break;
             }
@@ -240,8 +247,8 @@ impl Certifier {
             let holds = ruled_out
                 && set.withstands(&Claim { proved: descent, terms: slopes, length }, &defect);
             if (round == 0 && !holds)
-                || (set.clean_ray(residual, row_terms, d)
-                    && clean(set.system().kkt.p(), pd, terms, d))
+                || (set.clean_ray(residual, (row_terms, reach), d)
+                    && clean(set.system().p(), false, pd, (terms, reach), d))
             {
                 return Ok(holds);
             }

@@ -58,9 +58,9 @@ impl Descent {
         solve(model, step);
         let d = &mut step[rows..];
         for _ in 0..REFINEMENTS {
-            let (kkt, (ad, pd)) = (&model.as_ref().kkt, image.split_at_mut(rows));
-            kkt.a().multiply(d, ad);
-            kkt.p().multiply(d, pd);
+            let (system, (ad, pd)) = (model.as_ref(), image.split_at_mut(rows));
+            system.a().multiply(d, ad);
+            system.p().multiply(d, pd);
             solve(model, image);
             axpy(-1.0, &image[rows..], d);
         }
@@ -79,10 +79,10 @@ impl Descent {
         room: impl Fn(usize, f64) -> f64,
         tol: f64,
     ) -> f64 {
-        let (System { kkt, q, .. }, rows) = (system, system.rows());
+        let (q, rows) = (&system.q, system.rows());
         let ((ad, d), pd) = (self.step.split_at_mut(rows), &mut self.image[rows..]);
-        kkt.a().multiply(d, ad);
-        kkt.p().multiply(d, pd);
+        system.a().multiply(d, ad);
+        system.p().multiply(d, pd);
         let (slope, curvature) = (-dot(at.residual, d), dot(d, pd).max(0.0));
         let limit = |(row, change): (usize, &f64)| {
             larger(room(row, change / slope), at.length) / change.abs()
@@ -96,9 +96,10 @@ impl Descent {
             return error(slope);
         }
         // Columns that are exactly dependent leave a slope of rounding, or one too slight for a ray.
-        let mut terms = 0.0;
-        kkt.a().for_each(|row, col, entry| terms += (at.y[row] * entry * d[col]).abs());
-        kkt.p().for_each(|row, col, entry| terms += (at.x[row] * entry * d[col]).abs());
+        system.a().multiply_absolute(d, ad);
+        system.p().multiply_absolute(d, pd);
+        let weighed = ad.iter().chain(&*pd).zip(at.y.iter().chain(at.x));
+        let terms: f64 = weighed.map(|(size, weight)| size * weight.abs()).sum();
         let costs: f64 = q.iter().zip(&*d).map(|(q, d)| (q * d).abs()).sum();
         error(slope - ROUNDING * terms - SIGNIFICANT * costs)
     }

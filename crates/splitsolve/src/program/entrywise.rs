@@ -13,7 +13,6 @@
 //! entry of the gradient. Both are quantiles, so no single large entry loosens the others' tests.
 //! A problem that shows no length has to be solved down to rounding.
 
-use splitsolve_linalg::Matrix;
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
 use super::stopping::VANISHING;
@@ -57,11 +56,20 @@ pub(crate) struct Columns<'a> {
 pub(crate) struct Entrywise {
     lengths: Vec<f64>,
     terms: Vec<f64>,
+    /// Room for a product with magnitudes, over the rows of `A` and over the variables.
+    sizes: Vec<f64>,
+    sums: Vec<f64>,
 }
 
 impl Entrywise {
-    pub(crate) fn new(variables: usize) -> Self {
-        Self { lengths: vec![0.0; variables], terms: vec![0.0; variables] }
+    pub(crate) fn new(system: &System) -> Self {
+        let columns = || vec![0.0; system.q.len()];
+        Self {
+            lengths: columns(),
+            terms: columns(),
+            sizes: vec![0.0; system.rows()],
+            sums: columns(),
+        }
     }
 
     /// The worst relative errors of the rows and of the columns, or bounds on them that are within
@@ -73,7 +81,7 @@ impl Entrywise {
         columns: Columns<'_>,
         tol: f64,
     ) -> [f64; 2] {
-        let (Self { lengths, terms }, System { kkt, q, curvatures, .. }) = (self, system);
+        let (Self { lengths, terms, sizes, sums }, System { q, curvatures, .. }) = (self, system);
         let Columns { x, px, residual, least_size } = columns;
         let (length, rounding) = (typical_length(system, rows.clone(), columns), ROUNDING / tol);
         let (shortest, longest) = (length + rounding * least_size, LONGEST * length);
@@ -91,13 +99,17 @@ impl Entrywise {
         let gradient = quantile(terms.iter().copied(), vector::norm_inf(terms), 2);
         let gradient = gradient.filter(|_| !system.seeks_feasibility()).unwrap_or(f64::INFINITY);
 
+        sizes.iter_mut().zip(rows.clone()).for_each(|(size, row)| *size = row.multiplier);
+        system.a().multiply_absolute_transposed(sizes, sums);
+        vector::axpy(1.0, sums, terms);
+        system.a().multiply_absolute(lengths, sizes);
         let ([mut primal, mut dual], inverse_gradient) = ([0.0; 2], 1.0 / gradient);
         for (at, Row { violation, multiplier, slack, .. }) in rows.enumerate() {
             if violation == 0.0 && multiplier == 0.0 {
                 continue;
             }
             let size = match at.checked_sub(system.rows()) {
-                None => visit_row(kkt.a(), at, lengths, multiplier, terms),
+                None => sizes[at],
                 Some(j) => {
                     terms[j] += multiplier;
                     lengths[j]
@@ -106,14 +118,12 @@ impl Entrywise {
             let error = violation + slack * clip(multiplier * inverse_gradient, 0.0, 1.0);
             raise(&mut primal, error, larger(size, shortest) + slack);
         }
-        for j in 0..x.len() {
-            let mut scale = terms[j] + gradient;
-            // In the rounding, a row's largest entry has stood in for a sum that is seldom needed.
-            if residual[j].abs() > tol * scale {
-                scale += noise * visit_row(kkt.p(), j, x, 0.0, &mut []);
-            }
-            raise(&mut dual, residual[j].abs(), scale);
+        // In the rounding, a row's largest entry has stood in for a sum that is seldom needed.
+        if (0..x.len()).any(|j| residual[j].abs() > tol * (terms[j] + gradient)) {
+            system.p().multiply_absolute(x, sums);
+            vector::axpy(noise, sums, terms);
         }
+        (0..x.len()).for_each(|j| raise(&mut dual, residual[j].abs(), terms[j] + gradient));
         [primal, dual]
     }
 }
@@ -205,34 +215,6 @@ fn quantile(values: impl Iterator<Item = f64>, largest: f64, parts: u32) -> Opti
     Some(largest / (1_u64 << octave) as f64)
 }
 
-/// Returns `|row||lengths|`, and adds `weight |row|` to `terms`, which may be empty if that is zero.
-fn visit_row(
-    matrix: &Matrix<'_>,
-    row: usize,
-    lengths: &[f64],
-    weight: f64,
-    terms: &mut [f64],
-) -> f64 {
-    match matrix {
-        Matrix::Dense(matrix) => vectorized(
-            #[inline(always)]
-            || {
-                let entries = matrix.lane(row);
-                terms.iter_mut().zip(entries).for_each(|(term, a)| *term += weight * a.abs());
-                reduce::<2, 1, 0>([entries, lengths], |[a, length]| [(a * length).abs()])[0]
-            },
-        ),
-        Matrix::Sparse(matrix) => {
-            let (places, values) = matrix.lane(row);
-            let entries = places.iter().zip(values).map(|(&j, a)| (j as usize, a.abs()));
-            if weight != 0.0 {
-                entries.clone().for_each(|(j, a)| terms[j] += weight * a);
-            }
-            entries.map(|(j, a)| a * lengths[j].abs()).sum()
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -248,7 +230,7 @@ mod tests {
         let rows = [active].into_iter().chain(clearances.iter().map(idle));
         let (x, residual) = (&[level; 2], &[residual, 0.0]);
         let columns = Columns { x, px: &[0.0; 2], residual, least_size: 1.0 };
-        Entrywise::new(2).errors(&system, rows, columns, TOL).into_iter().fold(0.0, f64::max)
+        Entrywise::new(&system).errors(&system, rows, columns, TOL).into_iter().fold(0.0, f64::max)
     }
 
     #[test]

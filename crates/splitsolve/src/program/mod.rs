@@ -3,8 +3,10 @@
 //! search for certificates from here.
 
 pub(crate) mod certifier;
+pub(crate) mod choice;
 pub(crate) mod descent;
 pub(crate) mod entrywise;
+pub(crate) mod linearized;
 pub(crate) mod proof;
 pub(crate) mod shell;
 pub(crate) mod stopping;

@@ -138,8 +138,7 @@ impl<K: Kernel> Shell<K> {
             Some(kept) => kept,
             empty => {
                 let mut kernel = program.prepare(run)?;
-                let rows = kernel.system().rho.len();
-                let driver = Driver::new(rows, Penalty::PerRow(vec![1.0; rows]));
+                let driver = driver_for(kernel.system());
                 let (interior_point, mut memory) = (Default::default(), Memory::Nothing);
                 if let Some(start) = self.inherited.take() {
                     kernel.load(&start)?;
@@ -282,20 +281,64 @@ impl<K: Kernel> Prepared<K, K::InteriorPoint> {
 
     /// Runs the methods in turn. It leaves nothing in `memory`, and `q` in its place.
     fn attempt(&mut self, run: &mut Run<'_>, goal: Goal) -> std::result::Result<Status, Fault> {
-        let Self { kernel, interior_point, driver, memory, .. } = self;
-        let start = kernel.start(std::mem::replace(memory, Memory::Nothing), driver, run.settings);
-        let status = start.map_err(Fault::from).and_then(|start| {
-            driver.beat(start);
-            if !start.passes(goal.tol) {
-                return solve_staged(driver, kernel, interior_point, run, goal);
-            }
-            if goal.observed {
-                run.observe(&start, driver.typical_penalty(), kernel.solution());
-            }
-            run.method = Method::Direct;
-            Ok(Status::Solved)
-        });
-        kernel.system().seek_feasibility(false);
+        let status = self.run_methods(run, goal);
+        self.kernel.system().seek_feasibility(false);
         status
     }
+
+    fn run_methods(&mut self, run: &mut Run<'_>, goal: Goal) -> std::result::Result<Status, Fault> {
+        let Self { kernel, interior_point, driver, memory, .. } = self;
+        let mut from = std::mem::replace(memory, Memory::Nothing);
+        loop {
+            let start = kernel.start(from, driver, run.settings)?;
+            driver.beat(start);
+            if start.passes(goal.tol) {
+                if goal.observed {
+                    run.observe(&start, driver.typical_penalty(), kernel.solution());
+                }
+                run.method = Method::Direct;
+                return Ok(Status::Solved);
+            }
+            if kernel.system().is_direct() {
+                return solve_staged(driver, kernel, interior_point, run, goal);
+            }
+            if let Some(status) = iterate_without_factor(kernel, driver, run, goal)? {
+                return Ok(status);
+            }
+            from = if driver.best().error() < 1.0 { Memory::Point } else { Memory::Nothing };
+            *driver = driver_for(kernel.system());
+        }
+    }
+}
+
+/// A driver for the rows `[A; I]`. A linearized iteration keeps its own vectors.
+fn driver_for(system: &System) -> Driver {
+    let rows = if system.is_direct() { system.rho.len() } else { 0 };
+    Driver::new(rows, Penalty::PerRow(vec![1.0; rows]))
+}
+
+/// Runs linearized ADMM to a verdict or a limit. `None` means that the system has taken a factor.
+fn iterate_without_factor(
+    kernel: &mut impl Kernel,
+    driver: &mut Driver,
+    run: &mut Run<'_>,
+    goal: Goal,
+) -> std::result::Result<Option<Status>, Fault> {
+    run.method = Method::Admm;
+    kernel.system().choice().into_iter().for_each(|choice| choice.begin(run));
+    while !kernel.system().is_direct() {
+        let (status, system) = (driver.advance(kernel, run, goal)?, kernel.system());
+        system.take_failure()?;
+        let error = driver.best().error();
+        let budget = match status {
+            None => system.choice().map_or(0.0, |choice| choice.budget(error, goal.tol, run)),
+            Some(Status::NumericalFailure) => f64::MAX,
+            Some(_) => return Ok(status),
+        };
+        run.timed(|profile| &mut profile.factorization, |_| system.reconsider(budget))?;
+        if status.is_some() && !system.is_direct() {
+            return Ok(status);
+        }
+    }
+    Ok(None)
 }

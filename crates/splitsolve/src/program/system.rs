@@ -1,22 +1,31 @@
-//! The scaled objective, and the linear system of the x-step.
+//! The scaled objective, and the x-step: by a factor, or linearized.
 //!
 //! The driver's rows are `[A; I]`. Those of `I` carry a box or a slight proximal term, and keep
 //! the system definite.
 
 use splitsolve_core::{Halt, Measures, Patience, Residual, Run, Schedule};
 use splitsolve_linalg::equilibrate::{largest_entries, scaled};
-use splitsolve_linalg::{Kkt, KktCost, KktMethod, Matrix, vector};
+use splitsolve_linalg::{Coefficients, Entries, Kkt, KktCost, KktMethod, Matrix, vector};
 
+use super::choice::{Choice, Chosen};
+use super::linearized::Iteration;
 use super::stopping::Cost;
 use crate::Result;
 
 /// From ADMM's point an interior-point method takes about twenty steps.
 const PATIENCE: Patience = Patience { earliest: 4.0, latest: 30.0, polish: 20.0, fewest_checks: 2 };
 
+/// What holds the scaled `P` and `A`.
+#[derive(Clone, Debug)]
+enum Algebra {
+    Factor(Box<Kkt>),
+    Linearized(Box<Iteration>, Box<Choice>),
+}
+
 /// The scaled `P`, `A` and `q`, with the factorisation and its penalties.
 #[derive(Clone, Debug)]
 pub(crate) struct System {
-    pub(crate) kkt: Kkt,
+    algebra: Algebra,
     pub(crate) work: KktCost,
     pub(crate) q: Vec<f64>,
     /// The largest entry in each row of `P`.
@@ -33,32 +42,156 @@ pub(crate) struct System {
 impl System {
     /// The system of `kkt`, with a `q` of zero.
     pub(crate) fn new(kkt: Kkt, cost: Cost) -> Self {
-        let (rows, variables) = (kkt.a().rows(), kkt.a().cols());
-        Self {
-            work: kkt.cost(),
-            q: vec![0.0; variables],
-            curvatures: row_maxima(kkt.p(), &vec![1.0; variables]),
-            cost,
-            rho: vec![1.0; rows + variables],
-            inverse_rho: vec![1.0; rows],
-            spare_q: vec![0.0; variables],
-            seeks_feasibility: false,
-            kkt,
+        let curvatures = row_maxima(kkt.p(), &vec![1.0; kkt.a().cols()]);
+        Self::with(kkt.a().rows(), kkt.cost(), Algebra::Factor(kkt.into()), curvatures, cost)
+    }
+
+    /// The same for scaled matrices, by `method` or else by [`Choice`]. The textbook has a factor
+    /// wherever one fits.
+    pub(crate) fn choose(
+        (p, a): (Entries, Entries),
+        method: Option<KktMethod>,
+        cost: Cost,
+        run: &mut Run<'_>,
+    ) -> Result<Self> {
+        let trial = !run.settings.textbook;
+        match run.timed(|p| &mut p.factorization, |_| Choice::make(p, a, method, trial))? {
+            Chosen::Factor(kkt) => Ok(Self::new(kkt, cost)),
+            Chosen::Linearize(p, a, choice) => {
+                let (rows, variables) = a.products().shape();
+                let curvatures = curvatures(&p, &vec![1.0; variables]);
+                let iteration = run.timed(|p| &mut p.scaling, |_| Iteration::new(p, a));
+                let work = KktCost { products: iteration.work(), ..KktCost::default() };
+                let algebra = Algebra::Linearized(iteration.into(), choice.into());
+                Ok(Self::with(rows, work, algebra, curvatures, cost))
+            }
         }
     }
 
-    /// Takes scaled matrices with the old patterns.
-    pub(crate) fn set_matrices(&mut self, p: Matrix<'static>, a: Matrix<'static>) -> Result<()> {
-        self.curvatures = row_maxima(&p, &vec![1.0; self.q.len()]);
-        Ok(self.kkt.set_matrices(p, a)?)
+    fn with(
+        rows: usize,
+        work: KktCost,
+        algebra: Algebra,
+        curvatures: Vec<f64>,
+        cost: Cost,
+    ) -> Self {
+        // Zeros take no memory until they are written, and a linearized run leaves most alone.
+        let variables = curvatures.len();
+        Self {
+            algebra,
+            work,
+            q: vec![0.0; variables],
+            curvatures,
+            cost,
+            rho: vec![0.0; rows + variables],
+            inverse_rho: vec![0.0; rows],
+            spare_q: vec![0.0; variables],
+            seeks_feasibility: false,
+        }
     }
 
-    /// Multiplies the scaled objective by `factor`. The penalty must be set again.
+    /// The scaled `A`.
+    #[inline]
+    pub(crate) fn a(&self) -> &dyn Coefficients {
+        match &self.algebra {
+            Algebra::Factor(kkt) => kkt.a(),
+            Algebra::Linearized(iteration, _) => &*iteration.a,
+        }
+    }
+
+    /// The scaled `P`.
+    #[inline]
+    pub(crate) fn p(&self) -> &dyn Coefficients {
+        match &self.algebra {
+            Algebra::Factor(kkt) => kkt.p(),
+            Algebra::Linearized(iteration, _) => &*iteration.p,
+        }
+    }
+
+    /// The stored matrices and their solver, if the system [is direct](System::is_direct).
+    #[inline]
+    pub(crate) fn kkt(&self) -> &Kkt {
+        let Algebra::Factor(kkt) = &self.algebra else { unreachable!("the system has no factor") };
+        kkt
+    }
+
+    #[inline]
+    fn kkt_mut(&mut self) -> &mut Kkt {
+        let Algebra::Factor(kkt) = &mut self.algebra else {
+            unreachable!("the system has no factor")
+        };
+        kkt
+    }
+
+    /// The linearized iteration and `q`, if the system is not direct.
+    pub(crate) fn iteration(&mut self) -> (&mut Iteration, &[f64]) {
+        let Algebra::Linearized(iteration, _) = &mut self.algebra else {
+            unreachable!("the system has a factor")
+        };
+        (iteration, &self.q)
+    }
+
+    /// The linearized iteration's `rho`, or NaN.
+    pub(crate) fn linearized_penalty(&self) -> f64 {
+        if let Algebra::Linearized(iteration, _) = &self.algebra { iteration.rho } else { f64::NAN }
+    }
+
+    /// What is known of the factor, while the system has none.
+    pub(crate) fn choice(&mut self) -> Option<&mut Choice> {
+        if let Algebra::Linearized(_, choice) = &mut self.algebra { Some(choice) } else { None }
+    }
+
+    /// Becomes direct if that costs no more than `budget` linearized iterations.
+    pub(crate) fn reconsider(&mut self, budget: f64) -> Result<()> {
+        if let Algebra::Linearized(iteration, choice) = &mut self.algebra
+            && let Some(kkt) = choice.reconsider(&*iteration.p, &*iteration.a, budget)?
+        {
+            self.curvatures = row_maxima(kkt.p(), &vec![1.0; self.q.len()]);
+            (self.work, self.algebra) = (kkt.cost(), Algebra::Factor(kkt.into()));
+        }
+        Ok(())
+    }
+
+    /// The x-step in words.
+    pub(crate) fn describe_x_step(&self) -> [&'static str; 2] {
+        match &self.algebra {
+            Algebra::Factor(kkt) => ["The x-step solves a linear system by ", kkt.description()],
+            Algebra::Linearized(..) => ["The x-step is linearized and ", "needs only products"],
+        }
+    }
+
+    /// The error of a user's operator.
+    pub(crate) fn take_failure(&self) -> Result<()> {
+        Ok(self.a().take_failure().and(self.p().take_failure())?)
+    }
+
+    /// Entry `j` of the diagonal of `P`, or zero if only products know it.
+    pub(crate) fn diagonal(&self, j: usize) -> f64 {
+        match &self.algebra {
+            Algebra::Linearized(iteration, _) => iteration.diagonal(j),
+            Algebra::Factor(kkt) => match kkt.p() {
+                Matrix::Dense(p) => p.get(j, j),
+                Matrix::Sparse(p) => {
+                    let (places, values) = p.lane(j);
+                    places.binary_search(&(j as u32)).map_or(0.0, |at| values[at])
+                }
+            },
+        }
+    }
+
+    /// Takes scaled matrices with the old patterns, if the system is direct.
+    pub(crate) fn set_matrices(&mut self, p: Matrix<'static>, a: Matrix<'static>) -> Result<()> {
+        self.curvatures = row_maxima(&p, &vec![1.0; self.q.len()]);
+        Ok(self.kkt_mut().set_matrices(p, a)?)
+    }
+
+    /// Multiplies the scaled objective of a direct system by `factor`. The penalty must be set again.
     pub(crate) fn scale_cost(&mut self, factor: f64) -> Result<()> {
         let ones = vec![1.0; self.q.len()];
         vector::scale(factor, &mut self.q);
         self.cost.factor *= factor;
-        self.set_matrices(scaled(self.kkt.p().clone(), factor, &ones, &ones), self.kkt.a().clone())
+        let (p, a) = (self.kkt().p().clone(), self.kkt().a().clone());
+        self.set_matrices(scaled(p, factor, &ones, &ones), a)
     }
 
     /// The number of rows of `A`.
@@ -69,7 +202,7 @@ impl System {
 
     /// Whether the system is factorised, as an interior-point method needs.
     pub(crate) fn is_direct(&self) -> bool {
-        self.kkt.method() != KktMethod::Iterative
+        matches!(self.algebra, Algebra::Factor(_))
     }
 
     /// Sets `q` aside or brings it back, and says whether it was aside.
@@ -128,7 +261,7 @@ impl System {
         run: &mut Run<'_>,
     ) -> std::result::Result<bool, Halt> {
         run.profile.factorizations += 1;
-        let outcome = self.kkt.factorize(sigma, rho, &mut || run.wants_to_stop());
+        let outcome = self.kkt_mut().factorize(sigma, rho, &mut || run.wants_to_stop());
         outcome.map(|repaired| repaired.is_some()).map_err(|_| run.stopped())
     }
 
@@ -137,7 +270,7 @@ impl System {
     pub(crate) fn solve(&mut self, vector: &mut [f64], run: &mut Run<'_>) {
         run.profile.linear_solves += 1;
         let (rows, variables) = vector.split_at_mut(self.rows());
-        self.kkt.solve(variables, rows, &mut || run.wants_to_stop());
+        self.kkt_mut().solve(variables, rows);
     }
 
     /// Writes `a = [A; I]x` for `x = argmin x'Px / 2 + q'x + |[A; I]x - target|²_rho / 2`.
@@ -159,6 +292,16 @@ pub(crate) fn row_maxima(p: &Matrix<'_>, factors: &[f64]) -> Vec<f64> {
     let (mut rows, mut cols) = (vec![0.0; factors.len()], vec![0.0; factors.len()]);
     largest_entries(p, (factors, factors), (&mut rows, &mut cols));
     rows
+}
+
+/// [`row_maxima`], or an estimate of the rows' sums if `p` is matrix-free.
+pub(crate) fn curvatures(p: &Entries, factors: &[f64]) -> Vec<f64> {
+    p.stored().map(|p| row_maxima(p, factors)).unwrap_or_else(|| {
+        let mut sums = vec![0.0; factors.len()];
+        p.products().multiply_absolute(factors, &mut sums);
+        vector::scale_each(factors, &mut sums);
+        sums
+    })
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use splitsolve_core::penalty::{self, RowRule};
 use splitsolve_core::{
-    Halt, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning, Veto,
+    Halt, Linearized, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning, Veto,
 };
 use splitsolve_linalg::Matrix;
 use splitsolve_linalg::vector::{clip, clip_each, dot, larger, norm_inf, norm2, vectorized};
@@ -17,9 +17,6 @@ use crate::program::stopping::OBJECTIVE_SLACK;
 
 /// The penalty of a row with no bounds, which only has to keep the linear system definite.
 const FREE_PENALTY: f64 = 1e-6;
-
-/// Conjugate gradients slow down as penalties spread, so there equalities get only this multiple.
-const ITERATIVE_EQUALITY_PENALTY: f64 = 30.0;
 
 /// The fewest iterations between checks, and between changes of the penalty.
 const SHORTEST_PERIOD: usize = 5;
@@ -100,7 +97,7 @@ impl QpSplitting {
             best: point.clone(),
             point,
             certifier: Certifier::new(&model.system),
-            entrywise: Entrywise::new(model.system.q.len()),
+            entrywise: Entrywise::new(&model.system),
             descent: Descent::new(&model.system),
             given: (None, true),
             checks: 0,
@@ -121,10 +118,6 @@ impl QpSplitting {
         (self.checks, self.warm, self.is_settled) = (0, warm, false);
         (self.growth, self.wants_larger_penalty) = (Growth::NEW, false);
         self.certifier.reset();
-    }
-
-    fn adapts_each_row(&self) -> bool {
-        self.model.system.is_direct()
     }
 
     fn kind_by_bounds(&self, row: usize) -> Kind {
@@ -156,7 +149,7 @@ impl QpSplitting {
     ) {
         self.base = settings.rho.unwrap_or(1.0);
         self.given = (settings.rho, settings.adapts());
-        let guess = guess.filter(|_| self.adapts_each_row() && settings.adapts());
+        let guess = guess.filter(|_| settings.adapts());
         for (row, rho) in rho.iter_mut().enumerate() {
             self.kinds[row] = match (self.kind_by_bounds(row), guess) {
                 (Kind::Fresh, Some(y)) if y[row] != 0.0 => Kind::Active,
@@ -167,8 +160,7 @@ impl QpSplitting {
                 Kind::Free if settings.textbook => self.textbook_multiple(row),
                 _ if settings.textbook => 1.0,
                 Kind::Free => FREE_PENALTY,
-                Kind::Equality if self.adapts_each_row() => ROW_RANGE,
-                Kind::Equality => ITERATIVE_EQUALITY_PENALTY,
+                Kind::Equality => ROW_RANGE,
                 Kind::Fresh => self.fresh_multiple(row),
                 Kind::Active => GUESSED_PENALTY,
                 Kind::Inactive => 1.0 / GUESSED_PENALTY,
@@ -180,7 +172,7 @@ impl QpSplitting {
     /// Equilibration evens out the largest entries, so a dense row is longer than a bound's and
     /// would pull harder at the same penalty.
     fn fresh_multiple(&self, row: usize) -> f64 {
-        match self.model.system.kkt.a() {
+        match self.model.system.kkt().a() {
             Matrix::Dense(a) if row < a.rows() => {
                 1.0 / dot(a.lane(row), a.lane(row)).clamp(1.0, LONGEST_ROW)
             }
@@ -200,6 +192,21 @@ impl QpSplitting {
     /// The work of one iteration, in the units of `KktCost`.
     pub(super) fn iteration_work(&self) -> f64 {
         self.model.system.work.solve + self.model.vector_work()
+    }
+
+    /// Takes the driver's point, and sees whether the rows have settled.
+    fn read(&mut self, state: &State) {
+        let (model, general) = (&self.model, self.model.general());
+        self.point.x_mut().copy_from_slice(&state.a[general..]);
+        clip_each(self.point.x_mut(), &model.lower[general..], &model.upper[general..]);
+        let duals = model.system.rho.iter().zip(state.v.iter().zip(&state.b));
+        self.point.y.iter_mut().zip(duals).for_each(|(y, (rho, (v, b)))| *y = rho * (v - b));
+        self.is_settled = self.kinds.iter().zip(&self.point.y).all(|(kind, &y)| match kind {
+            Kind::Free | Kind::Equality => true,
+            Kind::Fresh => false,
+            Kind::Active => y != 0.0,
+            Kind::Inactive => y == 0.0,
+        });
     }
 
     fn adapt_rows(&mut self, state: &State, rho: &mut [f64]) -> bool {
@@ -240,12 +247,15 @@ impl Splitting for QpSplitting {
         Tuning {
             // With the right rows active, an unrelaxed run lands in a step or two.
             relaxation: if self.warm || self.is_settled { 1.0 } else { RELAXATION },
-            accelerate: !self.adapts_each_row(),
             check_every: if self.warm && self.checks < 2 { self.checks + 1 } else { check_every },
             adapt_every: period / check_every * check_every,
             max_penalty_changes: MAX_PENALTY_CHANGES,
             ..Tuning::default()
         }
+    }
+
+    fn linearized(&mut self) -> Option<&mut dyn Linearized> {
+        if self.model.system.is_direct() { None } else { Some(self) }
     }
 
     fn set_penalty(&mut self, rho: &Penalty, run: &mut Run<'_>) -> Result<(), Halt> {
@@ -267,21 +277,14 @@ impl Splitting for QpSplitting {
     }
 
     fn measure(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures, Halt> {
-        let (model, general) = (&self.model, self.model.general());
         self.checks += 1;
-        self.point.x_mut().copy_from_slice(&state.a[general..]);
-        clip_each(self.point.x_mut(), &model.lower[general..], &model.upper[general..]);
-        let duals = model.system.rho.iter().zip(state.v.iter().zip(&state.b));
-        self.point.y.iter_mut().zip(duals).for_each(|(y, (rho, (v, b)))| *y = rho * (v - b));
-        self.is_settled = self.adapts_each_row()
-            && self.kinds.iter().zip(&self.point.y).all(|(kind, &y)| match kind {
-                Kind::Free | Kind::Equality => true,
-                Kind::Fresh => false,
-                Kind::Active => y != 0.0,
-                Kind::Inactive => y == 0.0,
-            });
+        let is_direct = self.model.system.is_direct();
+        if is_direct {
+            self.read(state);
+        }
+        let (model, general) = (&self.model, self.model.general());
         let (mut measures, tol) = (self.point.measure(model), run.settings.tol);
-        if self.point.confirm(model, &mut self.entrywise, &mut measures, tol) {
+        if self.point.confirm(model, &mut self.entrywise, &mut measures, tol) && is_direct {
             // Along a flat direction the dual residual is the proximal term's force. Where that
             // could gain nothing before a bound, or a great distance, the solves are saved.
             let far = larger(norm_inf(self.point.x()), model.least_size) / tol;
@@ -323,12 +326,12 @@ impl Splitting for QpSplitting {
 
     fn propose_penalty(&mut self, state: &State, measures: &Measures, rho: &mut Penalty) -> bool {
         // Once the rows have settled, what is left to adapt is the penalty that they share.
-        let balance = |threshold| penalty::balancing_factor(measures.imbalance, threshold);
-        let factor = match self.adapts_each_row() {
-            _ if std::mem::take(&mut self.wants_larger_penalty) => Some(RowRule::STEADY.step),
-            true if self.adapt_rows(state, rho.values_mut()) => return true,
-            true => balance(SETTLED_THRESHOLD),
-            false => balance(Tuning::default().balance_threshold),
+        let factor = if std::mem::take(&mut self.wants_larger_penalty) {
+            Some(RowRule::STEADY.step)
+        } else if self.adapt_rows(state, rho.values_mut()) {
+            return true;
+        } else {
+            penalty::balancing_factor(measures.imbalance, SETTLED_THRESHOLD)
         };
         let Some(factor) = factor else { return false };
         let factor = (self.base * factor).clamp(1.0 / ROW_RANGE, ROW_RANGE) / self.base;

@@ -1,11 +1,15 @@
 //! What can be said of a QP without solving it.
 
-use splitsolve_linalg::{FactorCost, Kkt};
+use splitsolve_linalg::{Entries, FactorCost};
 
 use super::Qp;
 use super::prepare::{checked_bounds, compact, matrices};
 use crate::Result;
 use crate::hessian;
+use crate::program::choice::{Choice, Chosen};
+
+const LINEARIZED: &str = "none: linearized ADMM needs only products";
+const TRIAL: &str = "none at first: linearized ADMM, and a factor if that is slow";
 
 /// The convexity of a QP and the cost of its linear system.
 #[derive(Clone, Debug)]
@@ -28,8 +32,16 @@ impl Qp<'_> {
         let (p, a, rows) = matrices(self, true)?;
         let (p, a) = compact(p, a, self.method);
         let nonconvex_variable = hessian::negative_curvature(&p, &mut || false)?;
-        let kkt = Kkt::new(p, a, self.method)?;
-        let (method, factor) = (kkt.description(), kkt.cost().factor);
+        let (method, factor) =
+            match Choice::make(Entries::Stored(p), Entries::Stored(a), self.method, true)? {
+                _ if self.p_operator.is_some() || self.a_operator.is_some() => {
+                    (TRIAL, FactorCost::default())
+                }
+                Chosen::Factor(kkt) => (kkt.description(), kkt.cost().factor),
+                Chosen::Linearize(.., choice) => {
+                    (if choice.is_open() { TRIAL } else { LINEARIZED }, FactorCost::default())
+                }
+            };
         Ok(QpAnalysis { nonconvex_variable, general_rows: rows.general.len(), method, factor })
     }
 }

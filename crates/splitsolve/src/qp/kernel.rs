@@ -47,7 +47,7 @@ impl Kernel for QpSplitting {
             Status::DualInfeasible => {
                 let (ad, d) = spare.split_at_mut(model.general());
                 d.copy_from_slice(&certifier.ray);
-                model.system.kkt.a().multiply(d, ad);
+                model.system.a().multiply(d, ad);
                 model.restore_far_bounds(|row, bound| spare[row] * bound > 0.0)
             }
             _ => model.restore_far_bounds(|_, _| verdict == Status::NumericalFailure),
@@ -65,7 +65,7 @@ impl Kernel for QpSplitting {
         let (ax, x) = point.activity.split_at_mut(model.general());
         let given = start.x.iter().zip(&model.inverse_units[model.general()..]);
         x.iter_mut().zip(given).for_each(|(x, (given, inverse))| *x = given * inverse);
-        model.system.kkt.a().multiply(x, ax);
+        model.system.a().multiply(x, ax);
         Ok(())
     }
 
@@ -76,6 +76,11 @@ impl Kernel for QpSplitting {
         settings: &Settings,
     ) -> Result<Measures> {
         self.begin(from != Memory::Nothing);
+        if !self.model.system.is_direct() {
+            self.start_linearized(from, settings);
+            driver.restart(|_, _| ());
+            return Ok(Measures::UNKNOWN);
+        }
         if from == Memory::Driver && !self.penalty_is_outdated(settings) {
             driver.restart(|_, _| ());
             return Ok(Measures::UNKNOWN);
@@ -147,7 +152,7 @@ impl Program for Data<'_> {
         } else {
             // Rows with one entry have become bounds, and need their share of the proof back.
             let image = &mut qp.point.gradient;
-            model.system.kkt.a().multiply_transposed(&certifier.multipliers, image);
+            model.system.a().multiply_transposed(&certifier.multipliers, image);
             let on_bounds = image.iter().zip(model.general()..).map(|(image, row)| {
                 model.press(row, -image, model.sizes.largest, &mut Sum::default())
             });
@@ -163,20 +168,16 @@ impl Program for Data<'_> {
     fn describe(&self, qp: &QpSplitting, settings: &Settings, out: &mut Solution) {
         // Room for the longest description, so that a re-solve never allocates for one.
         const ROOM: usize = 256;
-        let system = &qp.model.system;
-        let penalty = match (settings.adapts(), system.is_direct()) {
+        let (system, text) = (&qp.model.system, &mut out.splitting);
+        text.reserve(ROOM);
+        text.push_str("The objective is split from the bounds on z = (Ax, x). ");
+        text.extend(system.describe_x_step());
+        text.push_str(", the z-step clips to the bounds, and ");
+        text.push_str(match (settings.adapts(), system.is_direct()) {
             (false, _) => "rho is fixed.",
-            (true, false) => "rho follows the balance of the residuals.",
+            (true, false) => "rho moves at each restart.",
             (true, true) => "each row adapts its own rho.",
-        };
-        out.splitting.reserve(ROOM);
-        out.splitting.extend([
-            "The objective is split from the bounds on z = (Ax, x). ",
-            "The x-step solves a linear system by ",
-            system.kkt.description(),
-            ", the z-step clips to the bounds, and ",
-            penalty,
-        ]);
+        });
         [out.evidence.before_scaling, out.evidence.after_scaling] = qp.model.magnitudes;
         out.names.clone_from(&self.problem.names);
     }

@@ -24,6 +24,7 @@ mod far;
 mod growth;
 mod interior;
 mod kernel;
+mod linearized;
 mod model;
 mod point;
 mod prepare;

@@ -9,7 +9,7 @@
 
 use splitsolve_core::Run;
 use splitsolve_linalg::equilibrate::{Equilibration, scaled};
-use splitsolve_linalg::{Kkt, KktMethod, Matrix, vector};
+use splitsolve_linalg::{Entries, KktMethod, Matrix, equilibrate_by_products, vector};
 
 use super::far::FarBounds;
 use super::rows::{Bounds, Conflict, Rows};
@@ -17,7 +17,7 @@ use super::scaling::{Sizes, equilibrate, felt_curvature};
 use crate::Result;
 use crate::evidence::Magnitudes;
 use crate::program::stopping::Cost;
-use crate::program::system::{System, row_maxima};
+use crate::program::system::{System, curvatures};
 
 /// The scaling makes a solution about as large as the bounds, and seldom this many times larger.
 const RUNAWAY: f64 = 1e3;
@@ -49,8 +49,8 @@ pub(super) struct Model {
 
 /// A problem in the user's units, with `P` whole and convex, and the single rows taken out of `A`.
 pub(super) struct Unscaled<'a> {
-    pub(super) p: Matrix<'static>,
-    pub(super) a: Matrix<'static>,
+    pub(super) p: Entries,
+    pub(super) a: Entries,
     pub(super) rows: Rows,
     pub(super) q: &'a [f64],
     pub(super) bounds: &'a Bounds,
@@ -75,12 +75,18 @@ impl Model {
     ) -> Result<Self> {
         let Unscaled { p, a, mut rows, q, bounds, constant, sense, definiteness } = data;
         let (started, scales) = (run.seconds(), run.settings.scales());
-        let general = a.rows();
+        let (general, _) = a.products().shape();
         let [mut lower, mut upper] = [(); 2].map(|()| vec![0.0; general + q.len()]);
         let conflict = rows.fold(bounds, &mut lower, &mut upper);
-        let felt = felt_curvature(&p, |j| sense * q[j], &lower[general..], &upper[general..]);
-        let (Equilibration { rows: mut inverse_units, cols }, mut magnitudes) =
-            equilibrate(felt.as_ref().unwrap_or(&p), &a, scales);
+        let (Equilibration { rows: mut inverse_units, cols }, mut magnitudes) = match (&p, &a) {
+            (Entries::Stored(p), Entries::Stored(a)) => {
+                let felt =
+                    felt_curvature(p, |j| sense * q[j], &lower[general..], &upper[general..]);
+                equilibrate(felt.as_ref().unwrap_or(p), a, scales)
+            }
+            _ if scales => (equilibrate_by_products(p.products(), a.products(), |_| ()), [None; 2]),
+            _ => (Equilibration::identity(general, q.len()), [None; 2]),
+        };
         for spread in magnitudes.iter_mut().flatten().flat_map(|found| &mut found.rows) {
             for extreme in [&mut spread.smallest, &mut spread.largest] {
                 extreme.index = rows.general[extreme.index];
@@ -92,18 +98,23 @@ impl Model {
         let mut far_bounds = FarBounds::default();
         let sizes = far_bounds.set_aside(&mut lower, &mut upper, &inverse_units, general);
 
-        let (mut scaled_q, curvatures) = (q.to_vec(), row_maxima(&p, &cols));
-        vector::scale_each(&cols, &mut scaled_q);
-        let cost = if scales { sizes.cost_factor(mean(&curvatures), &scaled_q) } else { 1.0 };
-        let (p, a) =
-            (scaled(p, cost, &cols, &cols), scaled(a, 1.0, &inverse_units[..general], &cols));
+        let cost = if scales {
+            let scaled_q: Vec<f64> = q.iter().zip(&cols).map(|(q, factor)| q * factor).collect();
+            sizes.cost_factor(mean(&curvatures(&p, &cols)), &scaled_q)
+        } else {
+            1.0
+        };
+        let matrices =
+            (p.scaled(cost, &cols, &cols), a.scaled(1.0, &inverse_units[..general], &cols));
+        drop(cols);
         run.profile.scaling += run.seconds() - started;
 
-        let kkt = run.timed(|profile| &mut profile.factorization, |_| Kkt::new(p, a, method))?;
+        let system = System::choose(matrices, method, Cost { factor: cost, constant, sense }, run)?;
+        system.take_failure()?;
         let units: Vec<f64> = inverse_units.iter().map(|factor| 1.0 / factor).collect();
         let mut model = Self {
             definiteness,
-            system: System::new(kkt, Cost { factor: cost, constant, sense }),
+            system,
             lower,
             upper,
             far_bounds,
@@ -162,7 +173,7 @@ impl Model {
         }
         self.set_far_bounds_aside();
         let [_, after_scaling] = self.magnitudes;
-        if after_scaling.is_some() {
+        if after_scaling.is_some() && self.system.is_direct() {
             self.system.scale_cost(self.cost_drift())?;
         }
         Ok(true)
@@ -192,14 +203,7 @@ impl Model {
 
     /// Entry `j` of a diagonal matrix that `P` is no less than.
     pub(super) fn least_curvature(&self, j: usize) -> f64 {
-        let entry = match self.system.kkt.p() {
-            Matrix::Dense(p) => p.get(j, j),
-            Matrix::Sparse(p) => {
-                let (places, values) = p.lane(j);
-                places.binary_search(&(j as u32)).map_or(0.0, |at| values[at])
-            }
-        };
-        self.definiteness * entry.max(0.0)
+        self.definiteness * self.system.diagonal(j).max(0.0)
     }
 
     /// A point beyond this size is far larger than the data suggests, and may be running along a ray.

@@ -67,9 +67,12 @@ impl Point {
     pub(super) fn measure(&mut self, model: &Model) -> Measures {
         let general = model.general();
         let (ax, x) = self.activity.split_at_mut(general);
-        model.system.kkt.a().multiply(x, ax);
-        model.system.kkt.a().multiply_transposed(&self.y[..general], &mut self.gradient);
-        model.system.kkt.p().multiply(x, &mut self.px);
+        model.system.a().multiply(x, ax);
+        model.system.a().multiply_transposed(&self.y[..general], &mut self.gradient);
+        model.system.p().multiply(x, &mut self.px);
+        if !model.system.is_direct() {
+            self.press_on_box(model);
+        }
         let ((mut rows, support), (mut cols, curvature)) = vectorized(
             #[inline(always)]
             || (self.sum_rows(model), self.sum_columns(model)),
@@ -88,6 +91,19 @@ impl Point {
         );
         (self.primal, self.dual, self.gap_scale) = (rows.scaled, cols.scaled, gap_scale);
         measures
+    }
+
+    /// Gives each variable on a bound the multiplier that best cancels its slope. The gradient holds
+    /// `A'y`.
+    fn press_on_box(&mut self, model: &Model) {
+        let general = model.general();
+        let slopes = self.gradient.iter().zip(&self.px).zip(&model.system.q);
+        let sides = model.lower[general..].iter().zip(&model.upper[general..]);
+        let variables = self.y[general..].iter_mut().zip(&self.activity[general..]);
+        for ((y, x), (((aty, px), q), (lower, upper))) in variables.zip(slopes.zip(sides)) {
+            let limit = |is_on: bool| if is_on { f64::INFINITY } else { 0.0 };
+            *y = clip(-(aty + (px + q)), -limit(x <= lower), limit(x >= upper));
+        }
     }
 
     /// Completes the `measures` of a point that passes in norm: tests it entry by entry, and makes

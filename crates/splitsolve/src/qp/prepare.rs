@@ -1,12 +1,13 @@
 //! The way from the user's data to the scaled model.
 
 use splitsolve_core::{Halt, Run};
-use splitsolve_linalg::{Kkt, KktMethod, Layout, Matrix, Sparse, vector};
+use splitsolve_linalg::{Entries, Kkt, KktMethod, Layout, Matrix, MatrixFree, Sparse, vector};
 
 use super::Qp;
 use super::model::{Model, Unscaled};
 use super::rows::{Bounds, Rows};
 use crate::hessian::{self, Curvature};
+use crate::operators::Operator;
 use crate::{Error, Result};
 
 /// The dense solver is refused beyond this many entries, which take 8 GB a copy.
@@ -40,7 +41,7 @@ pub(super) fn matrices(
     let fold = fold || n == 0;
     let (rows, a) = match &problem.a {
         Some(a) => Rows::split(&well_stored(a), fold)?,
-        None => Rows::split(&zeros(0), fold)?,
+        None => Rows::split(&zeros(problem.rows()), false)?,
     };
     Ok((p, a, rows))
 }
@@ -67,7 +68,7 @@ pub(super) fn compact(
 ) -> (Matrix<'static>, Matrix<'static>) {
     let entries = |matrix: &Matrix<'_>| vector::count_nonzero(matrix.values());
     let dense = || Kkt::prefers_dense(a.cols(), a.rows(), entries(&p), entries(&a));
-    if method.map_or_else(dense, |method| method == KktMethod::Dense) {
+    if method == Some(KktMethod::Dense) || (method != Some(KktMethod::Sparse) && dense()) {
         let dense = |matrix: Matrix<'static>| match matrix {
             Matrix::Sparse(_) => matrix.to_dense(Layout::RowMajor).into_owned().into(),
             dense => dense,
@@ -89,10 +90,25 @@ pub(super) fn prepare(
     run: &mut Run<'_>,
 ) -> std::result::Result<Model, Halt> {
     let (p, a, rows) = matrices(problem, !run.settings.textbook)?;
-    let (p, a) = compact(p, a, problem.method);
+    let (p, a) = match (&problem.p_operator, &problem.a_operator) {
+        (None, None) => compact(p, a, problem.method),
+        _ => (p, a),
+    };
+    let entries = |name, operator: Option<Operator>, is_symmetric, matrix| match operator {
+        Some(operator) => Entries::Free(MatrixFree::new(name, operator, is_symmetric)),
+        None => Entries::Stored(matrix),
+    };
+    let sense = if problem.maximize { -1.0 } else { 1.0 };
+    let p = entries("P", problem.p_operator.clone().map(|p| p.scaled(sense)), true, p);
+    let a = entries("A", problem.a_operator.clone(), false, a);
     let curvature = run.timed(
         |profile| &mut profile.checks,
-        |run| hessian::curvature(&p, !bounds.has_equality(), &mut || run.wants_to_stop()),
+        |run| match &p {
+            Entries::Stored(p) => {
+                hessian::curvature(p, !bounds.has_equality(), &mut || run.wants_to_stop())
+            }
+            Entries::Free(p) => hessian::curvature_by_products(p, &mut || run.wants_to_stop()),
+        },
     );
     let definiteness = match curvature {
         Ok(Curvature::AtLeast(fraction)) => fraction,
@@ -102,7 +118,6 @@ pub(super) fn prepare(
         Err(splitsolve_linalg::Error::Stopped) => return Err(run.stopped()),
         Err(other) => return Err(other.into()),
     };
-    let sense = if problem.maximize { -1.0 } else { 1.0 };
     let data = Unscaled { p, a, rows, q, bounds, constant: problem.constant, sense, definiteness };
     Ok(Model::new(data, problem.method, run)?)
 }

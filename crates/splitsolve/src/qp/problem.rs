@@ -7,6 +7,7 @@ use splitsolve_linalg::{KktMethod, Matrix, Storage};
 
 use super::kernel::Data;
 use super::prepare::checked_bounds;
+use crate::operators::Operator;
 use crate::program::shell::Shell;
 use crate::{Error, Names, Result, Settings, Solution, validate};
 
@@ -41,6 +42,12 @@ pub struct Qp<'a> {
     /// modelling layer. Otherwise it is refused as a mistake.
     #[serde(default)]
     pub allow_crossed_bounds: bool,
+    /// A matrix-free Hessian, in place of `p`. It must be symmetric, and its adjoint is not used.
+    #[serde(skip)]
+    pub p_operator: Option<Operator>,
+    /// A matrix-free constraint matrix, in place of `a`.
+    #[serde(skip)]
+    pub a_operator: Option<Operator>,
 }
 
 impl<'a> Qp<'a> {
@@ -59,6 +66,8 @@ impl<'a> Qp<'a> {
             names: None,
             method: None,
             allow_crossed_bounds: false,
+            p_operator: None,
+            a_operator: None,
         }
     }
 
@@ -113,27 +122,40 @@ impl<'a> Qp<'a> {
             names,
             method,
             allow_crossed_bounds,
+            p_operator: self.p_operator,
+            a_operator: self.a_operator,
         }
     }
 
     /// The number of rows of `A`.
     pub fn rows(&self) -> usize {
-        self.a.as_ref().map_or(0, Matrix::rows)
+        self.a
+            .as_ref()
+            .map(Matrix::rows)
+            .or(self.a_operator.as_ref().map(Operator::rows))
+            .unwrap_or(0)
     }
 
     /// Checks the shapes, and that the matrices, `q` and the constant are finite.
     pub(crate) fn validate(&self) -> Result<()> {
         let n = self.q.len();
-        for (name, matrix, rows) in [("P", &self.p, n), ("A", &self.a, self.rows())] {
-            let Some(matrix) = matrix else { continue };
-            if (matrix.rows(), matrix.cols()) != (rows, n) {
+        let p = ("P", &self.p, &self.p_operator, n);
+        for (name, matrix, operator, rows) in [p, ("A", &self.a, &self.a_operator, self.rows())] {
+            let (found_rows, found_cols) = match (matrix, operator) {
+                (None, None) => continue,
+                (Some(matrix), None) => (matrix.rows(), matrix.cols()),
+                (None, Some(operator)) => (operator.rows(), operator.cols()),
+                _ => {
+                    return Err(Error::invalid(format!("{name} is both a matrix and an operator")));
+                }
+            };
+            if (found_rows, found_cols) != (rows, n) {
                 return Err(Error::invalid(format!(
-                    "{name} is {} x {} but must be {rows} x {n}, as q has {n} entries",
-                    matrix.rows(),
-                    matrix.cols()
+                    "{name} is {found_rows} x {found_cols} but must be {rows} x {n}, as q has {n} \
+                     entries"
                 )));
             }
-            validate::finite_matrix(name, matrix)?;
+            matrix.iter().try_for_each(|matrix| validate::finite_matrix(name, matrix))?;
         }
         if !self.constant.is_finite() {
             return Err(Error::invalid(format!("constant must be finite, not {}", self.constant)));

@@ -66,7 +66,9 @@ impl QpSolver {
         let data = Data { problem: &self.problem, q: &self.q, bounds: &self.bounds };
         self.shell.solve(&data, settings, &mut self.solution)?;
         // A later solve may need these, and must not allocate.
-        if let Some(kept) = &mut self.shell.prepared {
+        if let Some(kept) = &mut self.shell.prepared
+            && kept.kernel.model.system.is_direct()
+        {
             kept.interior_point.get_or_insert_with(|| InteriorPoint::new(&kept.kernel.model));
             kept.kernel.model.far_bounds.reserve(kept.kernel.spare.len());
         }

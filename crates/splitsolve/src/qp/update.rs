@@ -2,10 +2,13 @@
 
 use splitsolve_linalg::{Matrix, vector};
 
+use super::admm::QpSplitting;
+use super::kernel::Data;
 use super::prepare::matrices;
 use super::{Qp, QpSolver};
 use crate::hessian::{self, Curvature};
-use crate::program::shell::Memory;
+use crate::operators::Operator;
+use crate::program::shell::{Memory, Prepared};
 use crate::program::update::{has_drifted, in_pattern_of};
 use crate::{Error, Result, validate};
 
@@ -26,6 +29,10 @@ pub struct QpUpdate<'a> {
     pub p: Option<Matrix<'a>>,
     /// The constraint matrix, under the same rule.
     pub a: Option<Matrix<'a>>,
+    /// A matrix-free Hessian, in place of the one that the problem has.
+    pub p_operator: Option<Operator>,
+    /// The same for the constraint matrix.
+    pub a_operator: Option<Operator>,
 }
 
 impl QpSolver {
@@ -39,7 +46,10 @@ impl QpSolver {
         if let Some(q) = update.q {
             validate::vector("q", q, self.q.len(), "one for each variable")?;
         }
-        let new_matrices = update.p.is_some() || update.a.is_some();
+        let new_matrices = update.p.is_some()
+            || update.a.is_some()
+            || update.p_operator.is_some()
+            || update.a_operator.is_some();
         if new_matrices {
             self.update_matrices(update)?;
         }
@@ -62,13 +72,27 @@ impl QpSolver {
     fn update_matrices(&mut self, update: &QpUpdate<'_>) -> Result<()> {
         let old = &self.problem;
         let mut problem: Qp<'static> = old.clone();
+        if let Some(p) = &update.p_operator {
+            (problem.p, problem.p_operator) = (None, Some(p.clone()));
+        }
+        if let Some(a) = &update.a_operator {
+            (problem.a, problem.a_operator) = (None, Some(a.clone()));
+        }
+        if problem.rows() != old.rows() {
+            let (found, wanted) = (problem.rows(), old.rows());
+            return Err(Error::invalid(format!("A has {found} rows but must keep {wanted}")));
+        }
+        let is_matrix_free = problem.p_operator.is_some() || problem.a_operator.is_some();
+        if is_matrix_free {
+            problem.validate()?;
+        }
         for (name, new, slot) in
             [("P", &update.p, &mut problem.p), ("A", &update.a, &mut problem.a)]
         {
             let Some(new) = new else { continue };
             let Some(old) = slot.take() else {
                 return Err(Error::invalid(format!(
-                    "{name} cannot be updated, as the problem has none"
+                    "{name} cannot be updated, as the problem has no such matrix"
                 )));
             };
             if (new.rows(), new.cols()) != (old.rows(), old.cols()) {
@@ -102,6 +126,11 @@ impl QpSolver {
             Some(Curvature::AtLeast(fraction)) => Some(fraction),
             None => None,
         };
+        // Only a factor's analysis is worth keeping.
+        let is_direct = |kept: &Prepared<QpSplitting, _>| kept.kernel.model.system.is_direct();
+        if is_matrix_free || !self.shell.prepared.as_ref().is_some_and(is_direct) {
+            self.shell.discard(&Data { problem: old, q: &self.q, bounds: &self.bounds });
+        }
         self.problem = problem;
 
         // Dense arrays have no pattern to keep, so theirs may have outgrown the analysis.
@@ -109,13 +138,13 @@ impl QpSolver {
         let model = &mut kept.kernel.model;
         let fitted = (rows.general == model.rows.general).then(|| {
             Some((
-                in_pattern_of(model.system.kkt.p(), &p).ok()?,
-                in_pattern_of(model.system.kkt.a(), &a).ok()?,
+                in_pattern_of(model.system.kkt().p(), &p).ok()?,
+                in_pattern_of(model.system.kkt().a(), &a).ok()?,
             ))
         });
         let Some((p, a)) = fitted.flatten() else { return Ok(()) };
         model.set_matrices(p, a, rows, definiteness)?;
-        let largest = vector::norm_inf(model.system.kkt.a().values());
+        let largest = vector::norm_inf(model.system.kkt().a().values());
         if !(kept.shaping.scales && largest > 0.0 && has_drifted(largest)) {
             kept.memory = kept.memory.min(Memory::Point);
             self.shell.prepared = Some(kept);

@@ -193,7 +193,7 @@ impl InteriorPoint {
     /// Takes the model's new matrix values, and keeps the symbolic analysis.
     pub(super) fn reread(&mut self, model: &Model) {
         // Dense matrices have no pattern that the analysis could count on.
-        self.embedding.take_if(|_| model.system.kkt.method() == KktMethod::Dense);
+        self.embedding.take_if(|_| model.system.kkt().method() == KktMethod::Dense);
         self.embedding.iter_mut().for_each(|embedding| embedding.system.reread(model));
     }
 

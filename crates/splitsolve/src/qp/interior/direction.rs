@@ -212,12 +212,12 @@ impl NewtonSystem {
             let (ad, d) = ray.split_at_mut(general);
             for _ in 0..RAY_REFINEMENTS {
                 self.pulls[..general].copy_from_slice(ad);
-                model.system.kkt.p().multiply(d, &mut self.pulls[general..]);
+                model.system.p().multiply(d, &mut self.pulls[general..]);
                 let terms = self.pulls[general..].iter_mut().zip(boxed).zip(&*d);
                 terms.for_each(|((pull, rho), d)| *pull += rho * d);
                 model.system.solve(&mut self.pulls, run);
                 axpy(-1.0, &self.pulls[general..], d);
-                model.system.kkt.a().multiply(d, ad);
+                model.system.a().multiply(d, ad);
             }
         }
         Ok(())

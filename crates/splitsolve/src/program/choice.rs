@@ -1,0 +1,159 @@
+//! Whether to factorise, by operation counts.
+//!
+//! A factor's cost is known beforehand, and the number of linearized iterations is not. So a cheap
+//! factor is made at once. A dear one waits until the iteration's rate promises more work than it
+//! would take, or until the iteration has done that much, which at worst doubles the time.
+
+use splitsolve_core::{Rate, Run};
+use splitsolve_linalg::{Coefficients, Entries, FactorCost, Kkt, KktAnalysis, KktMethod, Matrix};
+
+use crate::{Error, Result};
+
+/// A factor with more entries than this, about 4 GB, is taken not to fit.
+const LARGEST_FACTOR: f64 = 5e8;
+
+/// The factorisations and the solves of a usual run that ends with interior-point steps.
+const FACTORIZATIONS: f64 = 25.0;
+const SOLVES: f64 = 200.0;
+
+/// Linearized ADMM first gets this share of a factorised run's work,
+const TRIAL_SHARE: f64 = 0.1;
+/// unless that is under this many iterations, which show no rate.
+const SHORTEST_TRIAL: f64 = 300.0;
+
+/// What is known of the factor that a linearized run has not made.
+#[derive(Clone, Debug)]
+pub(crate) struct Choice {
+    /// The work of a factorised run, in linearized iterations. It is infinite if there can be none.
+    price: f64,
+    /// The ordering, once the estimate has made that worth its time.
+    analysis: Option<KktAnalysis>,
+    /// The work of an iteration.
+    unit: f64,
+    rate: Rate,
+    /// The iterations of the run when this solve began, and those after it of the next review.
+    begun: usize,
+    review: f64,
+}
+
+/// The first decision.
+pub(crate) enum Chosen {
+    Factor(Kkt),
+    Linearize(Entries, Entries, Choice),
+}
+
+impl Choice {
+    /// Follows `method`, or else chooses. With no `trial`, any factor that fits is made at once.
+    pub(crate) fn make(
+        p: Entries,
+        a: Entries,
+        method: Option<KktMethod>,
+        trial: bool,
+    ) -> Result<Chosen> {
+        let (rows, variables) = a.products().shape();
+        // Slicing halves the work of a sparse product.
+        let unit =
+            a.products().work() + 0.5 * p.products().work() + 2.0 * (rows + variables) as f64;
+        let rate = Rate::default();
+        let mut choice =
+            Self { price: f64::INFINITY, analysis: None, unit, rate, begun: 0, review: 0.0 };
+        let (p, a) = match (p, a) {
+            (p, a) if method == Some(KktMethod::Linearized) => {
+                return Ok(Chosen::Linearize(p, a, choice));
+            }
+            (Entries::Stored(p), Entries::Stored(a)) => (p, a),
+            _ if method.is_some() => {
+                return Err(Error::invalid("a matrix-free P or A has no entries to factorise"));
+            }
+            (p, a) => {
+                // Finding the entries takes a product for each column, and they may be dense.
+                choice.price = variables as f64 + choice.price_of(dense_cost(rows, variables));
+                return Ok(Chosen::Linearize(p, a, choice));
+            }
+        };
+        let budget = if trial { SHORTEST_TRIAL / TRIAL_SHARE } else { f64::MAX };
+        if method.is_none() && !choice.appraise(&p, &a, budget)? {
+            return Ok(Chosen::Linearize(Entries::Stored(p), Entries::Stored(a), choice));
+        }
+        Ok(Chosen::Factor(choice.factor(p, a, method)?))
+    }
+
+    fn price_of(&self, FactorCost { entries, operations }: FactorCost) -> f64 {
+        // Blocked kernels do this many operations in the time of an indexed multiply-add.
+        const BLOCKED: f64 = 24.0;
+        let work = FACTORIZATIONS * (operations / BLOCKED + 5.0 * entries) + SOLVES * 2.0 * entries;
+        if entries <= LARGEST_FACTOR { work / self.unit } else { f64::INFINITY }
+    }
+
+    /// Whether the price is within `budget`. It orders the system unless an estimate rules that out.
+    fn appraise(&mut self, p: &Matrix<'_>, a: &Matrix<'_>, budget: f64) -> Result<bool> {
+        if Kkt::prefers_dense(a.cols(), a.rows(), p.values().len(), a.values().len()) {
+            self.price = self.price_of(dense_cost(a.rows(), a.cols()));
+        } else if self.analysis.is_none() {
+            // On scattered entries the estimate has about a fifth of the true cost.
+            self.price = 5.0 * self.price_of(FactorCost::at_least(p, a));
+            if self.price <= budget {
+                let analysis = KktAnalysis::new(p, a)?;
+                (self.price, self.analysis) = (self.price_of(analysis.cost()), Some(analysis));
+            }
+        }
+        Ok(self.price <= budget)
+    }
+
+    fn factor(
+        &mut self,
+        p: Matrix<'static>,
+        a: Matrix<'static>,
+        method: Option<KktMethod>,
+    ) -> Result<Kkt> {
+        Ok(match self.analysis.take() {
+            Some(analysis) => Kkt::sparse(p, a, analysis)?,
+            None => Kkt::new(p, a, method)?,
+        })
+    }
+
+    /// Whether a factor can still be made.
+    pub(crate) fn is_open(&self) -> bool {
+        self.price.is_finite()
+    }
+
+    /// Starts the trial of a new solve.
+    pub(crate) fn begin(&mut self, run: &Run<'_>) {
+        (self.rate, self.begun) = (Rate::default(), run.iterations);
+        self.review = SHORTEST_TRIAL.max(TRIAL_SHARE * self.price);
+    }
+
+    /// Takes the best `error` so far, and says what a factorised run may cost, in iterations, to be
+    /// the better way on. That is zero between reviews.
+    pub(crate) fn budget(&mut self, error: f64, tol: f64, run: &Run<'_>) -> f64 {
+        let spent = run.iterations - self.begun;
+        self.rate.note(spent, error);
+        let spent = spent as f64;
+        if spent < self.review {
+            return 0.0;
+        }
+        self.review = 1.5 * spent;
+        // Whatever a plateau suggests, the anchor makes the residual fall as `1 / k`.
+        self.rate.iterations_to(tol).min(spent * (error / tol - 1.0)).max(spent)
+    }
+
+    /// The factor's system, if it is within `budget`.
+    pub(crate) fn reconsider(
+        &mut self,
+        p: &dyn Coefficients,
+        a: &dyn Coefficients,
+        budget: f64,
+    ) -> Result<Option<Kkt>> {
+        if !(self.is_open() && self.price <= budget) {
+            return Ok(None);
+        }
+        let (p, a) = (p.to_matrix()?.into_owned(), a.to_matrix()?.into_owned());
+        self.appraise(&p, &a, budget)?.then(|| self.factor(p, a, None)).transpose()
+    }
+}
+
+/// The cost of forming and factorising `P + A'SA` as a dense matrix.
+fn dense_cost(rows: usize, variables: usize) -> FactorCost {
+    let (m, n) = (rows as f64, variables as f64);
+    FactorCost { entries: n * (0.5 * n + m), operations: n * n * (n / 3.0 + m) }
+}
