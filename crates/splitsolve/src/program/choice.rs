@@ -37,6 +37,7 @@ pub(crate) struct Choice {
 }
 
 /// The first decision.
+#[expect(clippy::large_enum_variant, reason = "it is made once, and taken apart at once")]
 pub(crate) enum Chosen {
     Factor(Kkt),
     Linearize(Entries, Entries, Choice),
