@@ -1,7 +1,10 @@
 """QPs whose units, origin or idle bounds could fool a verdict or stall a run."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import restatements as family
 import scipy.sparse as sp
 
 import splitsolve as ss
@@ -129,19 +132,97 @@ def test_a_gap_at_a_point_outside_the_constraints_is_not_certified():
     assert not result.certified
 
 
-def test_a_slight_slope_along_nearly_dependent_columns_is_not_taken_for_none():
-    solved = 0
-    for seed in range(200):
+def collinear(rng, rank, density):
+    """Return `P, q, A, u` and the minimum, which lies far along two nearly equal columns."""
+    difference = 10 ** rng.uniform(-6, -5)
+    A = rng.normal(size=(14, 5)) * (rng.random((14, 5)) < density)
+    root, x = rng.normal(size=(rank, 5)), rng.normal(size=5)
+    for matrix in (A, root):
+        matrix[:, 1] = matrix[:, 0] + difference * matrix[:, 1]
+    x[:2] += np.array([1, -1]) / difference
+    margin, active = 0.2 + rng.random(14), np.arange(14) < 6
+    q = -root.T @ (root @ x) - A.T @ (margin * active)
+
+    def objective(point):
+        return np.sum((root @ point) ** 2) / 2 + q @ point
+
+    return (root.T @ root, q, A, None, A @ x + margin * ~active), objective, objective(x)
+
+
+@pytest.mark.parametrize(("rank", "density"), [(0, 1.0), (0, 0.3), (3, 1.0)])
+def test_a_slight_slope_along_nearly_dependent_columns_is_followed(rank, density):
+    stalls = 0
+    for seed in range(300):
+        data, objective, least = collinear(np.random.default_rng(seed), rank, density)
+        result = ss.solve_qp(*data, max_iter=2000)
+        if result.status == "iteration_limit":
+            stalls += 1
+        else:
+            assert result.status == "solved", seed
+            assert objective(result.x) == pytest.approx(least, rel=1e-3, abs=1e-3), seed
+    assert stalls <= 9
+
+
+@pytest.mark.parametrize("moved", [1, 30], ids=["one variable", "all"])
+def test_drift_along_a_face_of_solutions_excuses_no_more_rounding_than_the_origin(moved):
+    stalls = 0
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        P, q, A, u, x = planted(rng, n=30, m=32, rank=1)
+        origin = 1e6 * rng.random(30) * (np.arange(30) < moved)
+        constant = origin @ P @ origin / 2 - q @ origin
+        result = ss.solve_qp(
+            P, q - P @ origin, A, None, u + A @ origin, constant=constant, max_iter=2000
+        )
+        stalls += result.status == "iteration_limit"
+        if result.status != "iteration_limit":
+            found = result.x - origin
+            error = found @ P @ found / 2 + q @ found - (x @ P @ x / 2 + q @ x)
+            rounding = 1e-15 * origin @ abs(P) @ origin
+            assert abs(error) <= 1e-3 * (1 + abs(q @ x) + x @ P @ x) + rounding, seed
+    assert stalls <= 3
+
+
+def test_a_minimum_far_along_a_nearly_null_direction_of_the_hessian_is_no_ray():
+    for seed in range(100):
         rng = np.random.default_rng(seed)
         difference = 10 ** rng.uniform(-6, -5)
-        A, x = rng.normal(size=(7, 4)), rng.normal(size=4)
-        A[:, 1] = A[:, 0] + difference * A[:, 1]
-        x[:2] += np.array([1, -1]) / difference
-        margin, active = 0.2 + rng.random(7), np.arange(7) < 4
-        q = -A.T @ (margin * active)
-        result = ss.solve_qp(None, q, A, None, A @ x + margin * ~active, max_iter=1000)
-        assert result.status in ("solved", "iteration_limit")
-        if result.status == "solved":
-            solved += 1
-            assert result.objective == pytest.approx(q @ x, rel=1e-3, abs=1e-3)
-    assert solved >= 170
+        root, row = np.array([[1, 1 + difference, 0], [0, 0, 0]]), np.array([[1.0, 1, 0]])
+        root[:, 2], x = (
+            rng.normal(size=2) * [rng.random() < 0.5, 0],
+            np.array([1, -1, 0]) / difference,
+        )
+        P = root.T @ root
+        q = -root.T @ (root @ x) - rng.random() * row[0] * (seed % 2)
+        result = ss.solve_qp(P, q, row, row @ x - 1, row @ x, max_iter=500)
+        assert result.status in ("solved", "iteration_limit"), seed
+
+
+@pytest.mark.parametrize(
+    ("loss", "restate"), [("hinge", family.add_a_constant), ("squared", family.rescale_a_variable)]
+)
+def test_a_distant_origin_combines_with_other_restatements(loss, restate):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        p = family.planted(loss, 2, rng)
+        least = p.objective(family.by_solve_qp(p, tol=1e-9)[1])
+        shift = np.r_[1e7 * rng.random(4), 0]
+        restated, back = restate(p, shift, rng)
+        shift = shift / back(np.ones(5))
+        A, b, C, d = restated.A, restated.b, restated.C, restated.d
+        status, x = family.by_solve_qp(
+            replace(restated, b=b + A @ shift, centre=shift, d=d + C @ shift)
+        )
+        assert status == "solved", seed
+        assert p.objective(back(x - shift)) == pytest.approx(least, rel=1e-4), seed
+
+
+def test_a_gentle_ray_beside_steep_costs_is_never_a_solution():
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        P, q, A, u, x = planted(rng)
+        ray = np.minimum(A @ x - u, 0).round(9)
+        result = ss.solve_qp(
+            1e7 * np.pad(P, (0, 1)), np.r_[1e7 * q, -1], np.c_[A, ray], None, u, max_iter=1000
+        )
+        assert result.status in ("dual_infeasible", "iteration_limit"), seed

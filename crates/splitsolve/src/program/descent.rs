@@ -2,13 +2,13 @@
 //!
 //! Along nearly dependent columns every entry of `r` can be small beside its terms, and yet lead
 //! far. So `r` is priced by a step that no change of variables alters: along a direction `d`, until
-//! the curvature `d'Pd` has used up the slope `r'd`, or `Ad` is as long as the rows or their slacks.
+//! `d'Pd` is as large as the objective, or `Ad` is as long as the rows or their slacks.
 //!
 //! The factorisation at hand is of `M = H + E`, where `H = P + A'WA`, and `E` holds the proximal
 //! terms and any repaired pivots. The direction is the part of `M⁻¹r` that only `E` holds back.
 //! `E` hides how flat that is, so the price comes from `P` and `A`.
 
-use splitsolve_linalg::vector::{axpy, dot, larger, scale};
+use splitsolve_linalg::vector::{axpy, dot, larger, norm_inf, scale};
 
 use super::entrywise::ROUNDING;
 use super::proof::SIGNIFICANT;
@@ -38,11 +38,16 @@ pub(crate) struct Descent {
     step: Vec<f64>,
     /// `[Ad; Pd]`, and what a solve makes of that.
     image: Vec<f64>,
+    /// A product with `A'`.
+    pulled: Vec<f64>,
+    /// The largest entry of the Newton step.
+    first_length: f64,
 }
 
 impl Descent {
     pub(crate) fn new(system: &System) -> Self {
-        Self { step: vec![0.0; system.rho.len()], image: vec![0.0; system.rho.len()] }
+        let rows = || vec![0.0; system.rho.len()];
+        Self { step: rows(), image: rows(), pulled: vec![0.0; system.q.len()], first_length: 0.0 }
     }
 
     /// Finds the direction. `solve` works in place, as [`System::solve`] does.
@@ -52,10 +57,39 @@ impl Descent {
         residual: &[f64],
         mut solve: impl FnMut(&mut M, &mut [f64]),
     ) {
-        let (Self { step, image }, rows) = (self, model.as_ref().rows());
-        step[..rows].fill(0.0);
-        step[rows..].copy_from_slice(residual);
-        solve(model, step);
+        self.start(model.as_ref().rows(), residual, |step| solve(model, step));
+        self.refine(model, residual, solve);
+    }
+
+    /// The first half of [`Descent::find`]: the Newton step `M⁻¹r`.
+    pub(crate) fn start(&mut self, rows: usize, residual: &[f64], solve: impl FnOnce(&mut [f64])) {
+        self.step[..rows].fill(0.0);
+        self.step[rows..].copy_from_slice(residual);
+        solve(&mut self.step);
+        self.first_length = norm_inf(&self.step[rows..]);
+    }
+
+    /// What the multipliers of `[A; I]` must lose for the Newton step to leave no residual.
+    pub(crate) fn correction(&mut self, system: &System, residual: &[f64]) -> &[f64] {
+        let rows = system.rows();
+        let ((on_rows, d), (spare, rest)) =
+            (self.step.split_at(rows), self.image.split_at_mut(rows));
+        system.p().multiply(d, rest);
+        system.a().multiply_transposed(on_rows, &mut self.pulled);
+        let terms = rest.iter_mut().zip(residual).zip(&self.pulled);
+        terms.for_each(|((rest, residual), pulled)| *rest = residual - *rest - pulled);
+        spare.copy_from_slice(on_rows);
+        &self.image
+    }
+
+    /// The second half: keeps the part of the Newton step that only `E` holds back.
+    pub(crate) fn refine<M: AsRef<System>>(
+        &mut self,
+        model: &mut M,
+        residual: &[f64],
+        mut solve: impl FnMut(&mut M, &mut [f64]),
+    ) {
+        let (Self { step, image, .. }, rows) = (self, model.as_ref().rows());
         let d = &mut step[rows..];
         for _ in 0..REFINEMENTS {
             let (system, (ad, pd)) = (model.as_ref(), image.split_at_mut(rows));
@@ -67,6 +101,11 @@ impl Descent {
         if dot(residual, d) > 0.0 {
             scale(-1.0, d);
         }
+    }
+
+    /// About the part of the residual that only `E` holds back, once the direction is found.
+    pub(crate) fn force(&self, residual: &[f64]) -> f64 {
+        dot(residual, &self.step[self.step.len() - residual.len()..]).abs() / self.first_length
     }
 
     /// The relative error of the objective that the direction shows, or a bound on it that is
@@ -88,8 +127,10 @@ impl Descent {
             larger(room(row, change / slope), at.length) / change.abs()
         };
         let reach = ad.iter().chain(&*d).enumerate().map(limit).fold(f64::INFINITY, f64::min);
+        // The root of `P` counts as a row, since a direction nearby may cancel `Pd`.
+        let reach = reach.min((at.gap_scale / curvature).sqrt());
         let error = |slope: f64| {
-            let gain = if slope > 0.0 { slope * reach.min(slope / curvature) } else { 0.0 };
+            let gain = if slope > 0.0 { slope * reach } else { 0.0 };
             (gain / (OBJECTIVE_SLACK * at.gap_scale)).min(1.0)
         };
         if error(slope) <= tol {

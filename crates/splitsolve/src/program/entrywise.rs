@@ -15,6 +15,7 @@
 
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
+use super::proof::SIGNIFICANT;
 use super::stopping::VANISHING;
 use super::system::System;
 
@@ -118,12 +119,20 @@ impl Entrywise {
             let error = violation + slack * clip(multiplier * inverse_gradient, 0.0, 1.0);
             raise(&mut primal, error, larger(size, shortest) + slack);
         }
+        // `F` stands in for terms that vanish. A cost with no curvature does not, and a residual as
+        // large may be the slope of a ray.
+        for j in 0..x.len() {
+            let is_linear = curvatures[j] == 0.0 && q[j] != 0.0;
+            let most =
+                if is_linear { 0.5 * q[j].abs() + SIGNIFICANT * gradient } else { f64::INFINITY };
+            terms[j] += gradient.min(most / tol);
+        }
         // In the rounding, a row's largest entry has stood in for a sum that is seldom needed.
-        if (0..x.len()).any(|j| residual[j].abs() > tol * (terms[j] + gradient)) {
+        if (0..x.len()).any(|j| residual[j].abs() > tol * terms[j]) {
             system.p().multiply_absolute(x, sums);
             vector::axpy(noise, sums, terms);
         }
-        (0..x.len()).for_each(|j| raise(&mut dual, residual[j].abs(), terms[j] + gradient));
+        (0..x.len()).for_each(|j| raise(&mut dual, residual[j].abs(), terms[j]));
         [primal, dual]
     }
 }
@@ -146,12 +155,14 @@ pub(crate) fn passes_easily<const N: usize>(
         || {
             let inputs = [columns.x, columns.px, &system.q, &system.curvatures];
             let needed = dual / tol;
-            let [level, slopes, slight] = reduce::<4, 3, 1>(
+            let [level, slopes, slight, lost] = reduce::<4, 4, 1>(
                 inputs,
                 #[inline(always)]
                 |[x, px, q, curvature]| {
                     let has_slope = q.abs() + curvature > 0.0;
-                    [x.abs(), count(has_slope), count(has_slope & ((px + q).abs() < needed))]
+                    let is_slight = has_slope & ((px + q).abs() < needed);
+                    let is_lost = has_slope & (curvature == 0.0) & (0.5 * q.abs() < dual);
+                    [x.abs(), count(has_slope), count(is_slight), count(is_lost)]
                 },
             );
             let [primal] = reduce::<N, 1, 1>(
@@ -171,7 +182,7 @@ pub(crate) fn passes_easily<const N: usize>(
                     [level, needed].map(|most| count((clearance > 0.0) & (clearance <= most)))
                 },
             );
-            2.0 * slight < slopes && (primal == 0.0 || 4.0 * nearer < near)
+            2.0 * slight < slopes && lost == 0.0 && (primal == 0.0 || 4.0 * nearer < near)
         },
     )
 }

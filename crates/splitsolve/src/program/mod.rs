@@ -7,6 +7,7 @@ pub(crate) mod choice;
 pub(crate) mod descent;
 pub(crate) mod entrywise;
 pub(crate) mod linearized;
+pub(crate) mod orthogonal;
 pub(crate) mod proof;
 pub(crate) mod shell;
 pub(crate) mod stopping;

@@ -296,7 +296,12 @@ impl Splitting for QpSplitting {
             };
             let free = (general..state.a.len()).filter(|&row| self.point.y[row] == 0.0);
             if free.map(gain).fold(0.0, larger) > OBJECTIVE_SLACK * tol * self.point.gap_scale {
-                let error = self.point.descent_error(&mut self.model, &mut self.descent, run);
+                let Self { point, model, descent, spare, .. } = self;
+                let before = run.profile.factorizations;
+                let error = point.descent_error(model, descent, spare, run)?;
+                if run.profile.factorizations > before {
+                    model.system.set_penalty(state.rho.values(), run)?;
+                }
                 measures.entrywise = measures.entrywise.max(error);
             }
         }

@@ -41,6 +41,8 @@ pub(super) struct Model {
     pub(super) sizes: Sizes,
     /// The smallest scale that the data suggests for `x`. It matters when the solution is zero.
     pub(super) least_size: f64,
+    /// About how far from zero the objective alone would put `x`; zero for a linear one.
+    free_minimum: f64,
     /// The sizes of rows and columns before and after scaling, for the diagnosis.
     pub(super) magnitudes: [Option<Magnitudes>; 2],
     /// Bounds that are infeasible on their face.
@@ -124,6 +126,7 @@ impl Model {
             inverse_units,
             sizes,
             least_size: 1.0,
+            free_minimum: 0.0,
             conflict,
             magnitudes,
         };
@@ -192,6 +195,7 @@ impl Model {
         self.system.q.iter_mut().zip(terms).for_each(|(out, (q, unit))| *out = weight * q * unit);
         let free_minimum =
             vector::norm_inf(&self.system.q) / vector::norm_inf(&self.system.curvatures);
+        self.free_minimum = if free_minimum.is_normal() { free_minimum } else { 0.0 };
         let candidates = [self.sizes.smallest, free_minimum].into_iter().filter(|s| s.is_normal());
         self.least_size = candidates.reduce(f64::min).unwrap_or(1.0);
     }
@@ -209,6 +213,11 @@ impl Model {
     /// A point beyond this size is far larger than the data suggests, and may be running along a ray.
     pub(super) fn runaway_size(&self) -> f64 {
         RUNAWAY * self.sizes.largest.max(self.least_size)
+    }
+
+    /// The size to which the bounds or the objective force `x`.
+    pub(super) fn level(&self) -> f64 {
+        self.sizes.forced.max(self.free_minimum).max(self.least_size)
     }
 
     /// The number of general rows, which come first.

@@ -1,13 +1,20 @@
 //! A primal-dual point of the scaled problem, and the tests that make it a solution.
 
-use splitsolve_core::{Measures, Residual, Run};
+use splitsolve_core::{Halt, Measures, Residual, Run};
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
 use super::model::Model;
 use crate::program::descent::{Candidate, Descent};
 use crate::program::entrywise::{Columns, Entrywise, ROUNDING, Row, passes_easily};
-use crate::program::stopping::{Gap, Side, VANISHING, judge};
+use crate::program::stopping::{Gap, OBJECTIVE_SLACK, Side, VANISHING, judge};
 use crate::program::system::System;
+
+/// Along a flat direction `x` may go this many times as far as the rows. A residual that could gain
+/// nothing in that distance needs no closer look.
+const FLATTEST: f64 = 1e6;
+
+/// The weight of a row with no bound near, which keeps the pivots well above rounding.
+const SLIGHTEST_WEIGHT: f64 = 1e-10;
 
 /// A point, with the products that measuring it leaves behind.
 #[derive(Clone, Debug)]
@@ -65,6 +72,12 @@ impl Point {
 
     /// Measures the point in norm.
     pub(super) fn measure(&mut self, model: &Model) -> Measures {
+        self.measure_at_level(model, model.level())
+    }
+
+    /// The same, where the solution is known to be as large as `level`. Rounding up to that size is
+    /// excused. A point that has drifted further, until its objective is lost in rounding, fails.
+    pub(super) fn measure_at_level(&mut self, model: &Model, level: f64) -> Measures {
         let general = model.general();
         let (ax, x) = self.activity.split_at_mut(general);
         model.system.a().multiply(x, ax);
@@ -81,14 +94,12 @@ impl Point {
         let slope = cols.scaled.scale.max(VANISHING * curvature * size);
         (rows.scaled.scale, cols.scaled.scale) = (size, if slope > 0.0 { slope } else { size });
         let (xpx, qx) = (vector::dot(self.x(), &self.px), vector::dot(self.x(), &model.system.q));
-        let magnitude = if curvature > 0.0 { self.magnitude(model) } else { 0.0 };
+        let [magnitude, whole] =
+            if curvature > 0.0 { self.magnitudes(model, level) } else { [0.0; 2] };
+        let value = larger(f64::EPSILON * whole, (xpx + qx + support).abs());
         let floor = VANISHING * (size * cols.scaled.scale.max(curvature * size));
-        let (measures, gap_scale) = judge(
-            rows,
-            cols,
-            Gap { value: xpx + qx + support, xpx, qx, support, magnitude, floor },
-            model.system.cost,
-        );
+        let (measures, gap_scale) =
+            judge(rows, cols, Gap { value, xpx, qx, support, magnitude, floor }, model.system.cost);
         (self.primal, self.dual, self.gap_scale) = (rows.scaled, cols.scaled, gap_scale);
         measures
     }
@@ -141,6 +152,10 @@ impl Point {
             // The norms have passed, so it is these errors that the penalty must now even out.
             measures.imbalance = primal / dual;
         }
+        if measures.entrywise <= tol && measures.gap.is_some() {
+            let error = self.complementarity(model, measures.objective, tol).relative();
+            measures.entrywise = measures.entrywise.max(error);
+        }
         if measures.entrywise <= tol
             && let Some(gap) = &mut measures.gap
             && let Some(bound) = self.gap_bound(model)
@@ -151,20 +166,43 @@ impl Point {
         measures.entrywise <= tol && !measures.gap_is_bound
     }
 
-    /// The error that the [descent](crate::program::descent) along a flat direction shows, under
-    /// the last factorisation.
+    /// The error that the [descent](crate::program::descent) along a flat direction shows.
+    ///
+    /// It starts from the last factorisation. That all but leaves out the inactive rows, which mixes
+    /// the directions that only they limit. If any of those has a slope, it is replaced by one whose
+    /// `weights` follow the rows' room.
     pub(super) fn descent_error(
         &self,
         model: &mut Model,
         descent: &mut Descent,
+        weights: &mut [f64],
         run: &mut Run<'_>,
-    ) -> f64 {
+    ) -> Result<f64, Halt> {
         let ((x, y), residual, tol) = (self.primal_dual(), &self.gradient[..], run.settings.tol);
         if !model.system.is_direct() || model.system.seeks_feasibility() {
-            return 0.0;
+            return Ok(0.0);
         }
-        descent.find(model, residual, |model, step| model.system.solve(step, run));
-        let room = |row: usize, change: f64| {
+        let (general, scale) = (y.len(), OBJECTIVE_SLACK * self.gap_scale);
+        let length = larger(vector::norm_inf(&self.activity[..general]), model.least_size);
+        let far = FLATTEST * larger(length, vector::norm_inf(x));
+        // The error if the multipliers from row `first` on lose `change`, and rows move by `limit`.
+        let error = |model: &Model, first: usize, change: &[f64], limit: f64| {
+            let gain = |(row, change)| self.gain(model, row, self.y[row] - change, limit);
+            (first..).zip(change).map(gain).fold(0.0, larger) / scale
+        };
+        // No direction matters if the box and the curvature absorb the residual.
+        if error(model, general, residual, far) <= tol {
+            return Ok(0.0);
+        }
+        // Otherwise the rows' multipliers must, and keep their signs.
+        descent.start(general, residual, |step| model.system.solve(step, run));
+        let change = descent.correction(&model.system, residual);
+        let corrected = error(model, 0, change, length).min(1.0);
+        if corrected > tol || error(model, general, &change[general..], far) <= tol {
+            return Ok(corrected);
+        }
+        descent.refine(model, residual, |model, step| model.system.solve(step, run));
+        let room = |model: &Model, row: usize, change: f64| {
             let value = self.activity[row];
             let (below, above) = (value - model.lower[row], model.upper[row] - value);
             // Leaving a bound is not free if its multiplier outweighs the slope.
@@ -174,9 +212,71 @@ impl Point {
                 false => below,
             }
         };
-        let length = larger(vector::norm_inf(&self.activity[..y.len()]), model.least_size);
         let at = Candidate { x, y, residual, length, gap_scale: self.gap_scale };
-        descent.error(&model.system, at, room, tol)
+        let error = descent.error(&model.system, at, |row, change| room(model, row, change), tol);
+        if error > tol || descent.force(residual) * far <= tol * scale {
+            return Ok(error);
+        }
+        for (row, weight) in weights.iter_mut().enumerate() {
+            let nearest = room(model, row, 1.0).min(room(model, row, -1.0));
+            *weight = (length / larger(nearest, length)).powi(2) + SLIGHTEST_WEIGHT;
+        }
+        model.system.factorize(&weights[..general], &weights[general..], run)?;
+        descent.find(model, residual, |model, step| model.system.solve(step, run));
+        Ok(descent.error(&model.system, at, |row, change| room(model, row, change), tol))
+    }
+
+    /// What the Lagrangian can lose along `row` if its multiplier is `y`, and it moves by at most
+    /// `limit`. `P` is lowered to a diagonal.
+    #[inline]
+    fn gain(&self, model: &Model, row: usize, y: f64, limit: f64) -> f64 {
+        let value = self.activity[row];
+        let room = if y > 0.0 { model.upper[row] - value } else { value - model.lower[row] };
+        if y == 0.0 || room <= 0.0 {
+            return 0.0;
+        }
+        let curvature = row.checked_sub(model.general()).map_or(0.0, |j| model.least_curvature(j));
+        let step = clip(y.abs() / curvature, 0.0, clip(room, 0.0, limit));
+        step * (y.abs() - 0.5 * curvature * step)
+    }
+
+    /// `|y|'|bound - activity|`, the part of the gap that no origin enters.
+    ///
+    /// The gap itself is excused by rounding, which grows as the square of a distant origin, and by
+    /// variables that rest on a distant bound, which only add a constant. This has neither excuse.
+    fn complementarity(&self, model: &Model, objective: f64, tol: f64) -> Residual {
+        let general = model.general();
+        let rows = [&self.activity[..], &self.y, &model.lower, &model.upper];
+        let columns =
+            [self.x(), &self.px, &model.system.q, &model.lower[general..], &model.upper[general..]];
+        let ([products, terms], [movable, all]) = vectorized(
+            #[inline(always)]
+            || {
+                let of_rows = reduce::<4, 2, 0>(
+                    rows,
+                    #[inline(always)]
+                    |[value, y, lower, upper]| {
+                        let bound = if y > 0.0 { upper } else { lower };
+                        let distance = if y == 0.0 { 0.0 } else { bound - value };
+                        [distance, value].map(|length| (y * length).abs())
+                    },
+                );
+                let of_columns = reduce::<5, 2, 0>(
+                    columns,
+                    #[inline(always)]
+                    |[x, px, q, lower, upper]| {
+                        let distance = clip(x - lower, 0.0, clip(upper - x, 0.0, x.abs()));
+                        [distance, x.abs()].map(|length| (px.abs() + q.abs()) * length)
+                    },
+                );
+                (of_rows, of_columns)
+            },
+        );
+        let share = if all > 0.0 { movable / all } else { 1.0 };
+        let floor = VANISHING * self.gap_scale * (model.level() / self.primal.scale).min(1.0);
+        let size = share * clip(all, floor, self.gap_scale);
+        let size = size.min(model.system.cost.factor * (1.0 + objective.abs()));
+        Residual::new(products, OBJECTIVE_SLACK * size + ROUNDING / tol * (terms + all))
     }
 
     /// How far the objective can lie above the minimum, if the point is feasible up to rounding.
@@ -190,15 +290,8 @@ impl Point {
             if below.min(above) < -ROUNDING * value.abs() {
                 return None;
             }
-            let (slope, curvature) = match row.checked_sub(general) {
-                None => (-y, 0.0),
-                Some(j) => (self.gradient[j] - y, model.least_curvature(j)),
-            };
-            if slope != 0.0 {
-                let room = if slope > 0.0 { below } else { above };
-                let step = clip(slope.abs() / curvature, 0.0, larger(room, 0.0));
-                gap += step * (slope.abs() - 0.5 * curvature * step);
-            }
+            let residual = row.checked_sub(general).map_or(0.0, |j| self.gradient[j]);
+            gap += self.gain(model, row, y - residual, f64::INFINITY);
         }
         Some(gap / model.system.cost.factor)
     }
@@ -251,13 +344,14 @@ impl Point {
         )
     }
 
-    /// About `|x|'|P||x|`. A point that has run away must not loosen its own test by it.
-    fn magnitude(&self, model: &Model) -> f64 {
-        let limit = model.runaway_size().powi(2);
-        let terms = |[x, curvature]: [f64; 2]| [curvature * clip(x * x, 0.0, limit)];
+    /// About `|x|'|P||x|`, with `x` cut to `level`, and as it is.
+    fn magnitudes(&self, model: &Model, level: f64) -> [f64; 2] {
+        let terms = |[x, curvature]: [f64; 2]| {
+            [clip(x * x, 0.0, level * level), x * x].map(|s| curvature * s)
+        };
         vectorized(
             #[inline(always)]
-            || reduce::<2, 1, 0>([self.x(), &model.system.curvatures], terms)[0],
+            || reduce::<2, 2, 0>([self.x(), &model.system.curvatures], terms),
         )
     }
 }

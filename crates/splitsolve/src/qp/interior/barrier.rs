@@ -90,7 +90,7 @@ impl Barrier {
                     |value: f64, size: f64| START_MARGIN * value.max(SMALLEST_MARGIN * size);
                 (margin(primal.value, primal.scale), margin(dual.value, dual.scale))
             }
-            Start::Centred | Start::Stiff | Start::Feasibility => {
+            _ => {
                 let size = model.sizes.largest.max(primal.scale);
                 (size, start.stiffness() * dual.scale.max(size))
             }

@@ -4,6 +4,7 @@
 //! penalties, so it reuses the symbolic analysis and the factor's memory.
 
 mod barrier;
+mod correction;
 mod direction;
 mod regularization;
 
@@ -45,7 +46,15 @@ pub(super) enum Start {
     Stiff,
     /// The centred start, on a problem whose `q` is set aside. Only a proof of infeasibility is of use.
     Feasibility,
+    /// Nowhere: the attempt is one solve for a [correction], to ADMM's point or then to the best.
+    Correction,
 }
+
+/// The attempts, in turn.
+const ATTEMPTS: [Start; 6] = {
+    use Start::{Centred, Correction, Feasibility, Stiff, Warm};
+    [Warm, Centred, Feasibility, Stiff, Correction, Correction]
+};
 
 impl Start {
     /// The factor on the multipliers that it starts with.
@@ -66,6 +75,8 @@ pub(super) struct InteriorPoint {
     clipped: Point,
     is_clipped: bool,
     start: Start,
+    /// The point that a correction is to.
+    origin: Vec<f64>,
     /// The measures of the splitting's point.
     latest: Measures,
     /// This attempt's steps, its least error, and the step that reached it.
@@ -92,11 +103,16 @@ impl Finisher<QpSplitting> for Option<InteriorPoint> {
         _: &mut Run<'_>,
     ) -> Result<Option<Method>, Halt> {
         let this = self.get_or_insert_with(|| InteriorPoint::new(&qp.model));
-        let starts = [Start::Warm, Start::Centred, Start::Feasibility, Start::Stiff];
+        // The best point may have drifted along a face of solutions, which ADMM's has not.
+        if attempt == 0 {
+            this.origin.copy_from_slice(qp.point.x());
+        } else if this.start == Start::Correction {
+            this.origin.copy_from_slice(qp.best.x());
+        }
         if attempt > 0 && this.start == Start::Feasibility {
             qp.model.system.seek_feasibility(this.was_seeking_feasibility);
         }
-        let Some(&start) = starts.get(attempt) else {
+        let Some(&start) = ATTEMPTS.get(attempt) else {
             // Without its far bounds, the problem may be one that no method can settle.
             let can_restore = !qp.model.far_bounds.is_empty();
             return if can_restore { Err(Halt::Stop(Status::NumericalFailure)) } else { Ok(None) };
@@ -104,11 +120,14 @@ impl Finisher<QpSplitting> for Option<InteriorPoint> {
         if start == Start::Feasibility {
             this.was_seeking_feasibility = qp.model.system.seek_feasibility(true);
         }
-        this.barrier.start(&qp.model, &mut qp.point, start);
         qp.certifier.reset();
         (this.start, this.regularization) = (start, Regularization::new(start.stiffness()));
         (this.steps, this.least_error, this.last_gain) = (0, f64::INFINITY, 0);
-        this.measure(qp);
+        this.latest = Measures::UNKNOWN;
+        if start != Start::Correction {
+            this.barrier.start(&qp.model, &mut qp.point, start);
+            this.measure(qp);
+        }
         Ok(Some(Method::InteriorPoint))
     }
 
@@ -119,8 +138,12 @@ impl Finisher<QpSplitting> for Option<InteriorPoint> {
         run: &mut Run<'_>,
         goal: Goal,
     ) -> Result<Progress, Halt> {
-        let Some(this) = self.as_mut().filter(|this| this.can_go_on()) else {
-            return Ok(Progress::Stalled);
+        let this = match self {
+            Some(this) if this.start == Start::Correction && this.steps == 0 => {
+                return this.correct(qp, run, goal.tol);
+            }
+            Some(this) if this.can_go_on() => this,
+            _ => return Ok(Progress::Stalled),
         };
         this.advance(qp, run, goal.tol)?;
         let least = this.least_error.min(driver.best().error());
@@ -152,6 +175,7 @@ impl InteriorPoint {
             clipped: Point::new(model),
             is_clipped: false,
             start: Start::Warm,
+            origin: vec![0.0; model.system.q.len()],
             latest: Measures::UNKNOWN,
             steps: 0,
             least_error: f64::INFINITY,
@@ -188,6 +212,23 @@ impl InteriorPoint {
         Ok(())
     }
 
+    /// Solves for a correction, and judges the outcome on the problem itself.
+    fn correct(
+        &mut self,
+        qp: &mut QpSplitting,
+        run: &mut Run<'_>,
+        tol: f64,
+    ) -> Result<Progress, Halt> {
+        let QpSplitting { model, point, entrywise, .. } = qp;
+        (self.steps, self.is_clipped) = (1, false);
+        let Some(mut measures) = correction::solve(model, &self.origin, point, run, tol)? else {
+            return Ok(Progress::Stalled);
+        };
+        // The flat directions have been tested where they were not flat.
+        point.confirm(model, entrywise, &mut measures, tol);
+        Ok(Progress::Measured(measures))
+    }
+
     /// Judges the point just measured, and halts if it proves that there is no solution.
     fn check(
         &mut self,
@@ -214,7 +255,7 @@ impl InteriorPoint {
             }
             let candidate = if self.is_clipped { &self.clipped } else { &*point };
             if candidate.confirm(model, entrywise, &mut measures, tol) {
-                let error = candidate.descent_error(model, descent, run);
+                let error = candidate.descent_error(model, descent, spare, run)?;
                 measures.entrywise = measures.entrywise.max(error);
             }
         }
