@@ -34,6 +34,11 @@ pub trait Linearized {
     /// moves that by [`restart_penalty`].
     fn restart(&mut self, run: &mut Run<'_>) -> Result<(), Halt>;
 
+    /// Whether the last check has shown a reason of its own to restart.
+    fn wants_restart(&self) -> bool {
+        false
+    }
+
     /// The one number that stands for `rho` in the trace.
     fn penalty(&self) -> f64;
 }
@@ -71,7 +76,7 @@ impl Halpern {
         last: bool,
         run: &mut Run<'_>,
     ) -> Result<(), Halt> {
-        if std::mem::take(&mut self.restart_is_due) {
+        if std::mem::take(&mut self.restart_is_due) || iteration.wants_restart() {
             iteration.restart(run)?;
             self.age = 0;
         }

@@ -1,6 +1,7 @@
 //! A program's matrix as the iteration and the verdict see it: through products.
 
 mod matrix_free;
+mod select;
 mod sliced;
 
 use std::fmt::Debug;
@@ -10,6 +11,7 @@ pub use matrix_free::MatrixFree;
 pub use sliced::Sliced;
 
 use crate::equilibrate::{Equilibration, scaled};
+use crate::structured::STREAMED_SPEED;
 use crate::vector::{self, reduce, vectorized};
 use crate::{Layout, Matrix, Result, Sparse};
 
@@ -61,6 +63,11 @@ pub trait Coefficients: Debug + Send + Sync {
     /// The error of a user's operator, which has filled its product with NaN.
     fn take_failure(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// The entries in these rows and columns, both increasing, unless it is matrix-free.
+    fn select(&self, _rows: &[u32], _cols: &[u32]) -> Option<Matrix<'static>> {
+        None
     }
 }
 
@@ -151,8 +158,15 @@ impl Coefficients for Matrix<'_> {
     }
 
     fn work(&self) -> f64 {
-        // Dense kernels stream about four entries in the time that a sparse one takes for one.
-        self.values().len() as f64 / if matches!(self, Self::Dense(_)) { 4.0 } else { 1.0 }
+        self.values().len() as f64
+            / if matches!(self, Self::Dense(_)) { STREAMED_SPEED } else { 1.0 }
+    }
+
+    fn select(&self, rows: &[u32], cols: &[u32]) -> Option<Matrix<'static>> {
+        match self {
+            Self::Dense(matrix) => select::dense(matrix, rows, cols),
+            Self::Sparse(matrix) => select::sparse(matrix, self.shape(), rows, cols),
+        }
     }
 }
 
@@ -210,6 +224,10 @@ impl Coefficients for BothWays {
 
     fn work(&self) -> f64 {
         self.rows.work()
+    }
+
+    fn select(&self, rows: &[u32], cols: &[u32]) -> Option<Matrix<'static>> {
+        select::sparse(&*self.rows, self.shape(), rows, cols)
     }
 }
 

@@ -6,6 +6,7 @@
 //! product stays in the cache for the vector update that follows it.
 
 use super::Combine;
+use super::select::Listed;
 use crate::vector::vectorized;
 use crate::{Layout, Result, Sparse, parallel};
 
@@ -36,12 +37,7 @@ pub struct Sliced {
     values: Vec<f64>,
 }
 
-/// Entries that can be listed twice in the same order.
-trait Listed {
-    fn list(&self, visit: impl FnMut(usize, usize, f64));
-}
-
-impl Listed for Sparse<'_> {
+impl Listed for Sliced {
     fn list(&self, visit: impl FnMut(usize, usize, f64)) {
         self.for_each(visit);
     }
@@ -134,9 +130,20 @@ impl Sliced {
         combine: Combine<'_>,
     ) {
         assert_eq!((out.len(), x.len()), self.shape());
-        parallel::for_each_part(out, WINDOW, 4 * (self.values.len() + out.len()), |first, part| {
+        // Each thread gets a run of windows with its share of the entries and the rows.
+        let before = |window: usize| self.windows[window].1 as usize + 2 * WINDOW * window;
+        let (count, mut first) = (self.windows.len() - 1, 0);
+        let (threads, mut rest) = (parallel::shares_for(4 * before(count)), out);
+        let parts = (1..=threads).map(|thread| {
+            let is_past = |&window: &usize| before(window) * threads >= before(count) * thread;
+            let end = if thread < threads { (first..count).find(is_past) } else { None };
+            let len = rest.len().min((end.unwrap_or(count) - first) * WINDOW);
+            let part = rest.split_off_mut(..len).unwrap_or_default();
+            (std::mem::replace(&mut first, end.unwrap_or(count)), part)
+        });
+        parallel::share(parts, 4 * before(count), |(first, part)| {
             let mut product = [0.0; WINDOW];
-            for (window, out) in (first / WINDOW..).zip(part.chunks_mut(WINDOW)) {
+            for (window, out) in (first..).zip(part.chunks_mut(WINDOW)) {
                 vectorized(
                     #[inline(always)]
                     || self.multiply_window(window, x, term, &mut product),

@@ -1,6 +1,7 @@
 //! Matrices and factorisations, against naive twins.
 
 mod estimates;
+mod coefficients;
 mod factorizations;
 mod matrices;
 mod structured;

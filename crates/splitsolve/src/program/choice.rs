@@ -5,6 +5,7 @@
 //! would take, or until the iteration has done that much, which at worst doubles the time.
 
 use splitsolve_core::{Rate, Run};
+use splitsolve_linalg::structured::BLOCKED_SPEED;
 use splitsolve_linalg::{Coefficients, Entries, FactorCost, Kkt, KktAnalysis, KktMethod, Matrix};
 
 use crate::{Error, Result};
@@ -28,6 +29,7 @@ pub(crate) struct Choice {
     price: f64,
     /// The ordering, once the estimate has made that worth its time.
     analysis: Option<KktAnalysis>,
+    is_forced: bool,
     /// The work of an iteration.
     unit: f64,
     rate: Rate,
@@ -52,12 +54,7 @@ impl Choice {
         trial: bool,
     ) -> Result<Chosen> {
         let (rows, variables) = a.products().shape();
-        // Slicing halves the work of a sparse product.
-        let unit =
-            a.products().work() + 0.5 * p.products().work() + 2.0 * (rows + variables) as f64;
-        let rate = Rate::default();
-        let mut choice =
-            Self { price: f64::INFINITY, analysis: None, unit, rate, begun: 0, review: 0.0 };
+        let mut choice = Self::new(p.products(), a.products(), method.is_some());
         let (p, a) = match (p, a) {
             (p, a) if method == Some(KktMethod::Linearized) => {
                 return Ok(Chosen::Linearize(p, a, choice));
@@ -79,10 +76,34 @@ impl Choice {
         Ok(Chosen::Factor(choice.factor(p, a, method)?))
     }
 
+    fn new(p: &dyn Coefficients, a: &dyn Coefficients, is_forced: bool) -> Self {
+        let (rows, variables) = a.shape();
+        // Slicing halves the work of a sparse product.
+        let unit = a.work() + 0.5 * p.work() + 2.0 * (rows + variables) as f64;
+        let (price, rate) = (f64::INFINITY, Rate::default());
+        Self { price, analysis: None, is_forced, unit, rate, begun: 0, review: 0.0 }
+    }
+
+    /// The method of a factorised run on these matrices, if that costs at most `budget` iterations.
+    pub(crate) fn factor_within(
+        p: &Matrix<'_>,
+        a: &Matrix<'_>,
+        budget: f64,
+    ) -> Result<Option<KktMethod>> {
+        let mut choice = Self::new(p, a, false);
+        let is_within = choice.appraise(p, a, budget)?;
+        let method = if choice.analysis.is_some() { KktMethod::Sparse } else { KktMethod::Dense };
+        Ok(is_within.then_some(method))
+    }
+
+    /// Whether the user has left room for a factor of some part of the problem.
+    pub(crate) fn allows_factor(&self) -> bool {
+        !self.is_forced
+    }
+
     fn price_of(&self, FactorCost { entries, operations }: FactorCost) -> f64 {
-        // Blocked kernels do this many operations in the time of an indexed multiply-add.
-        const BLOCKED: f64 = 24.0;
-        let work = FACTORIZATIONS * (operations / BLOCKED + 5.0 * entries) + SOLVES * 2.0 * entries;
+        let work = FACTORIZATIONS * (0.5 * operations / BLOCKED_SPEED + 5.0 * entries)
+            + SOLVES * 2.0 * entries;
         if entries <= LARGEST_FACTOR { work / self.unit } else { f64::INFINITY }
     }
 

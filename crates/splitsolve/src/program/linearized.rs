@@ -52,8 +52,8 @@ pub(crate) struct Iteration {
     curvature: Curvature,
     /// The sums of magnitudes in the columns of `P` and of `A`, and their inverses in its rows.
     p_sums: Vec<f64>,
-    column_sums: Vec<f64>,
-    row_weights: Vec<f64>,
+    pub(crate) column_sums: Vec<f64>,
+    pub(crate) row_weights: Vec<f64>,
     /// The squared norm of `A` under those weights; NaN until it has been estimated.
     norm: f64,
     pub(crate) rho: f64,
@@ -159,7 +159,8 @@ impl Iteration {
         self.anchor(x, y);
     }
 
-    fn anchor(&mut self, x: &[f64], y: &[f64]) {
+    /// Sets the state and the anchor to `(x, y)`.
+    pub(crate) fn anchor(&mut self, x: &[f64], y: &[f64]) {
         self.reflected.copy_from_slice(x);
         self.anchor_x.copy_from_slice(x);
         self.y.copy_from_slice(y);

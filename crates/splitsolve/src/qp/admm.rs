@@ -10,6 +10,7 @@ use splitsolve_linalg::vector::{clip, clip_each, dot, larger, norm_inf, norm2, v
 use super::growth::{Growth, Hold};
 use super::model::Model;
 use super::point::Point;
+use super::working::WorkingSet;
 use crate::program::certifier::Certifier;
 use crate::program::descent::Descent;
 use crate::program::entrywise::Entrywise;
@@ -71,6 +72,7 @@ pub(super) struct QpSplitting {
     pub(super) certifier: Certifier,
     pub(super) entrywise: Entrywise,
     pub(super) descent: Descent,
+    pub(super) working: WorkingSet,
     /// Checks since the solve began.
     pub(super) checks: usize,
     /// Whether the solve began near a solution.
@@ -99,6 +101,7 @@ impl QpSplitting {
             certifier: Certifier::new(&model.system),
             entrywise: Entrywise::new(&model.system),
             descent: Descent::new(&model.system),
+            working: WorkingSet::default(),
             given: (None, true),
             checks: 0,
             warm: false,
@@ -304,6 +307,9 @@ impl Splitting for QpSplitting {
                 }
                 measures.entrywise = measures.entrywise.max(error);
             }
+        }
+        if !is_direct {
+            self.working.review(&mut self.model, &self.point, measures.error());
         }
         let hold = self.growth.judge(run.iterations, || norm2(&self.point.y), measures.passes(tol));
         measures.veto = (hold != Hold::Release).then_some(Veto::Diverging);

@@ -33,6 +33,7 @@ pub(crate) mod rows;
 mod scaling;
 mod solver;
 mod update;
+mod working;
 
 pub use analysis::QpAnalysis;
 pub use batch::solve_batch;

@@ -23,7 +23,7 @@ pub(super) struct Point {
     pub(super) activity: Vec<f64>,
     /// The multipliers of those rows.
     pub(super) y: Vec<f64>,
-    px: Vec<f64>,
+    pub(super) px: Vec<f64>,
     /// The dual residual, `Px + q + [A; I]'y`.
     pub(super) gradient: Vec<f64>,
     /// The primal residual's largest entry, and the size that it is judged against.
