@@ -54,6 +54,9 @@ pub trait Coefficients: Debug + Send + Sync {
         combine(0, room, out);
     }
 
+    /// Calls `visit(row, column, value)` on every entry that is known without a product.
+    fn visit_entries(&self, _visit: &mut dyn FnMut(usize, usize, f64)) {}
+
     /// The entries. A matrix-free operator takes a product for each column to find them.
     fn to_matrix(&self) -> Result<Matrix<'_>>;
 
@@ -153,6 +156,10 @@ impl Coefficients for Matrix<'_> {
         self.view().transposed().multiply_absolute(y, out);
     }
 
+    fn visit_entries(&self, visit: &mut dyn FnMut(usize, usize, f64)) {
+        self.for_each(visit);
+    }
+
     fn to_matrix(&self) -> Result<Matrix<'_>> {
         Ok(self.view())
     }
@@ -216,6 +223,10 @@ impl Coefficients for BothWays {
 
     fn update_transposed(&self, y: &[f64], out: &mut [f64], _: &mut [f64], combine: Combine<'_>) {
         self.columns.update(y, out, combine);
+    }
+
+    fn visit_entries(&self, visit: &mut dyn FnMut(usize, usize, f64)) {
+        self.rows.for_each(visit);
     }
 
     fn to_matrix(&self) -> Result<Matrix<'_>> {

@@ -81,7 +81,9 @@ impl KeptConic {
         let [q, b, lb, ub] = [&q, &b, &lb, &ub].map(|vector| vector.as_deref());
         let matrices = [matrix(P, "P")?, matrix(A, "A")?];
         let [p, a] = matrices.each_ref().map(|matrix| matrix.as_ref().map(Matrix::view));
-        this.solver.update(&ConicUpdate { q, b, lb, ub, p, a }).map_err(exception)
+        this.solver
+            .update(&ConicUpdate { q, b, lb, ub, p, a, ..Default::default() })
+            .map_err(exception)
     }
 
     /// Solve from the last answer. Keywords override the problem's settings for this solve.

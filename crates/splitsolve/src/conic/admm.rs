@@ -5,15 +5,17 @@
 use std::ops::Range;
 
 use splitsolve_core::{
-    Driver, Halt, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning, WarmStart,
-    penalty,
+    Driver, Halt, Linearized, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning,
+    WarmStart, penalty,
 };
 use splitsolve_linalg::vector;
 
 use super::Cone;
+use super::block::{Block, Side};
 use super::certificate::Cones;
 use super::gauge::Gauge;
 use super::interior_point::InteriorPoint;
+use super::linearized::Bounds;
 use super::model::Model;
 use super::point::Point;
 use super::projector::Projector;
@@ -31,9 +33,6 @@ const EQUALITY_PENALTY: f64 = 1e3;
 const CONE_RANGE: f64 = 1e3;
 /// and moves by at most this factor at a time.
 const CONE_STEP: f64 = 10.0;
-
-/// Conjugate gradients slow down as penalties spread, so there they stay within this factor.
-const ITERATIVE_RANGE: f64 = 10.0;
 
 /// The base stays within this factor of 1, the size that the scaling gives to both sides.
 const BASE_RANGE: f64 = 1e6;
@@ -63,6 +62,7 @@ pub(crate) struct ConeSplitting {
     pub(super) gauge: Gauge,
     pub(super) certifier: Certifier,
     pub(super) projector: Projector,
+    pub(super) bounds: Bounds,
     /// Checks since the solve began.
     checks: usize,
     /// Rows that share one penalty: a curved cone's, or a single inequality.
@@ -78,14 +78,6 @@ pub(crate) struct ConeSplitting {
 
 impl ConeSplitting {
     pub(super) fn new(model: Model) -> Self {
-        let mut groups = Vec::new();
-        for block in model.blocks() {
-            match block.cone {
-                Cone::Zero(_) => {}
-                Cone::Nonnegative(_) => groups.extend(block.rows.clone().map(|row| row..row + 1)),
-                _ => groups.push(block.rows.clone()),
-            }
-        }
         Self {
             point: Point::zeros(&model),
             best: Point::zeros(&model),
@@ -93,7 +85,8 @@ impl ConeSplitting {
             certifier: Certifier::new(&model.system),
             projector: Projector::new(model.blocks()),
             checks: 0,
-            groups,
+            bounds: Bounds::default(),
+            groups: Vec::new(),
             base: 1.0,
             started_with: None,
             last_slack: vec![0.0; model.b.len()],
@@ -102,19 +95,23 @@ impl ConeSplitting {
         }
     }
 
-    fn limit_spread(&self, multiple: f64) -> f64 {
-        if self.model.system.is_direct() { multiple } else { ITERATIVE_RANGE }
-    }
-
     /// Writes the penalties to start from.
     fn initial_penalty(&mut self, settings: &Settings, rho: &mut [f64]) {
+        self.groups.clear();
+        for Block { cone, rows, .. } in self.model.blocks() {
+            match cone {
+                Cone::Zero(_) => {}
+                Cone::Nonnegative(_) => self.groups.extend(rows.clone().map(|row| row..row + 1)),
+                _ => self.groups.push(rows.clone()),
+            }
+        }
         self.base = settings.rho.unwrap_or(1.0);
         let (rows, proximal) = rho.split_at_mut(self.model.b.len());
         if settings.textbook {
             rows.fill(self.base);
             return proximal.fill(self.base * PROXIMAL * PROXIMAL);
         }
-        rows.fill(self.base * self.limit_spread(EQUALITY_PENALTY));
+        rows.fill(self.base * EQUALITY_PENALTY);
         self.groups.iter().for_each(|group| rows[group.clone()].fill(self.base));
         proximal.fill(self.base * PROXIMAL);
     }
@@ -132,15 +129,35 @@ impl ConeSplitting {
         });
     }
 
+    /// Takes the driver's point, and its products.
+    fn read(&mut self, state: &State) {
+        let (b, Point { x, s, y }) = (&self.model.b, &mut self.point);
+        x.copy_from_slice(&state.a[b.len()..]);
+        // Written so, the multiplier is exactly zero where the projection moved nothing.
+        for (row, y) in y.iter_mut().enumerate() {
+            *y = self.model.system.rho[row] * (s[row] - (b[row] - state.v[row]));
+        }
+        self.gauge.multiply(&self.model, &self.point);
+    }
+
     /// Looks for a proof of infeasibility or of unboundedness at the point last measured.
     pub(super) fn search_for_proof(&mut self) -> Result<Option<Status>, Halt> {
-        let Self { model, point, projector, certifier, last_slack, .. } = self;
-        let (rows, columns) = (point.y.clone(), point.x.clone());
-        let mut cones =
-            Cones { model, projector, point, last_slack, has_ray: false, rows, columns };
+        let Self { model, point, best, projector, certifier, last_slack, .. } = self;
+        let mut cones = Cones::new(model, projector, [point, best], last_slack);
         let found = certifier.examine(&mut cones, (&point.x, &point.y), None);
         last_slack.copy_from_slice(&point.s);
         found
+    }
+
+    /// Ends the run if a variable whose cost the point's multipliers do not balance is a ray.
+    pub(super) fn try_columns_as_rays(&mut self) -> Result<(), Halt> {
+        let Self { model, point, best, projector, certifier, last_slack, .. } = self;
+        let Some(ray) = Cones::new(model, projector, [point, best], last_slack).column_ray()?
+        else {
+            return Ok(());
+        };
+        certifier.ray = ray;
+        Err(Halt::Stop(Status::DualInfeasible))
     }
 
     /// The work of one iteration, in the units of `KktCost`.
@@ -190,10 +207,10 @@ impl Kernel for ConeSplitting {
     }
 
     fn load(&mut self, start: &WarmStart) -> crate::Result<()> {
-        let Self { model, best, point, projector, .. } = self;
+        let Self { model, best, projector, .. } = self;
         best.set(model, start)?;
-        projector.project(model.blocks(), &mut best.s)?;
-        projector.project_dual(model.blocks(), &mut best.y, &mut point.y)
+        projector.project(model.blocks(), &mut best.s, Side::Primal)?;
+        projector.project(model.blocks(), &mut best.y, Side::Dual)
     }
 
     /// A warm start keeps the penalties and the factorisation.
@@ -210,11 +227,17 @@ impl Kernel for ConeSplitting {
         } else {
             self.best.parts().into_iter().for_each(|part| part.fill(0.0));
         }
+        self.checks = 0;
+        if !self.model.system.is_direct() {
+            self.start_linearized(from != Memory::Nothing, settings);
+            self.certifier.reset();
+            driver.restart(|_, _| ());
+            return Ok(measures);
+        }
         if self.started_with.replace(settings.rho) != Some(settings.rho) || from == Memory::Nothing
         {
             driver.reset_penalty(|rho| self.initial_penalty(settings, rho));
         }
-        self.checks = 0;
         self.restart(driver);
         Ok(measures)
     }
@@ -238,6 +261,10 @@ impl Splitting for ConeSplitting {
         }
     }
 
+    fn linearized(&mut self) -> Option<&mut dyn Linearized> {
+        if self.model.system.is_direct() { None } else { Some(self) }
+    }
+
     fn set_penalty(&mut self, rho: &Penalty, run: &mut Run<'_>) -> Result<(), Halt> {
         self.model.system.set_penalty(rho.values(), run)
     }
@@ -250,8 +277,9 @@ impl Splitting for ConeSplitting {
     fn z_step(&mut self, v: &[f64], out: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
         let (b, s) = (&self.model.b, &mut self.point.s);
         s.iter_mut().zip(b).zip(v).for_each(|((s, b), v)| *s = b - v);
+        let stop = &mut || run.wants_to_stop();
         let projected =
-            self.projector.project_until(self.model.blocks(), s, &mut || run.wants_to_stop());
+            self.projector.project_until(self.model.blocks(), s, Side::Primal, None, stop);
         projected.map_err(|_| run.stopped())?;
         out.iter_mut().zip(b).zip(&*s).for_each(|((out, b), s)| *out = b - s);
         out[b.len()..].copy_from_slice(&v[b.len()..]);
@@ -259,19 +287,19 @@ impl Splitting for ConeSplitting {
     }
 
     fn measure(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures, Halt> {
-        let (b, Point { x, s, y }) = (&self.model.b, &mut self.point);
         self.checks += 1;
-        x.copy_from_slice(&state.a[b.len()..]);
-        // Written so, the multiplier is exactly zero where the projection moved nothing.
-        for (row, y) in y.iter_mut().enumerate() {
-            *y = self.model.system.rho[row] * (s[row] - (b[row] - state.v[row]));
+        if self.model.system.is_direct() {
+            self.read(state);
+        } else {
+            self.complete_point()?;
         }
-        let (Self { model, point, gauge, .. }, tol) = (self, run.settings.tol);
-        let mut measures = gauge.measure(model, point, tol)?;
+        let (Self { model, point, gauge, .. }, tol) = (&mut *self, run.settings.tol);
+        let mut measures = gauge.measure_iterate(model, point, tol)?;
         if measures.passes(tol) {
             let error =
                 gauge.descent_error(model, point, tol, |model, step| model.system.solve(step, run));
             measures.entrywise = measures.entrywise.max(error);
+            self.try_columns_as_rays()?;
         }
         Ok(measures)
     }
@@ -282,6 +310,11 @@ impl Splitting for ConeSplitting {
     }
 
     fn certify(&mut self, _: &State, _: &mut Run<'_>) -> Result<Option<Status>, Halt> {
+        if !self.model.system.is_direct()
+            && self.bounds.prove_crossed(&self.model, &mut self.certifier.multipliers)
+        {
+            return Ok(Some(Status::PrimalInfeasible));
+        }
         if !self.certifier.is_due(self.checks) {
             return Ok(None);
         }
@@ -300,12 +333,12 @@ impl Splitting for ConeSplitting {
             usual.map_or(balanced, |usual| balanced * (usual / balanced).powf(STIFFNESS_WEIGHT));
         let base = toward(self.base, base).clamp(1.0 / BASE_RANGE, BASE_RANGE);
         vector::scale(base / self.base, rho);
-        let range = self.limit_spread(CONE_RANGE);
         for group in &self.groups {
             let (old, wanted) =
                 (rho[group.start] / base, self.stiffness(group) / usual.unwrap_or(base));
             if !wanted.is_nan() {
-                rho[group.clone()].fill(base * toward(old, wanted).clamp(1.0 / range, range));
+                rho[group.clone()]
+                    .fill(base * toward(old, wanted).clamp(1.0 / CONE_RANGE, CONE_RANGE));
             }
         }
         let moved = |(new, old): (&f64, &f64)| (new / old).max(old / new) > WORTH_FACTORIZING;

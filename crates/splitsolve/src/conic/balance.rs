@@ -2,7 +2,7 @@
 
 use splitsolve_linalg::equilibrate::{Equilibration, largest_entries};
 use splitsolve_linalg::packed::triangle;
-use splitsolve_linalg::{Matrix, vector};
+use splitsolve_linalg::{Coefficients, Layout, Matrix, Sparse, equilibrate_by_products, vector};
 
 use super::Cone;
 use super::block::{Block, for_each_tie, magnitudes};
@@ -74,13 +74,37 @@ pub(super) fn from_data(blocks: &[Block], data: Data) -> Result<(Units, Data, Ve
     Ok((first.then(&fitted).then(&last), data, far))
 }
 
-/// Ruiz's equilibration of `A`, then one factor for `b` and one for the objective. The rows in `far`
-/// have no say in those, and get the unit of their own constant.
-fn equilibrate(blocks: &[Block], Data { p, q, a, b }: &Data, far: &[usize]) -> Units {
-    let tie = |sizes: &mut [f64]| {
-        blocks.iter().for_each(|block| tie_sizes(block.cone, &mut sizes[block.rows.clone()]));
-    };
-    let Equilibration { mut cols, rows } = Equilibration::ruiz(None, a, tie);
+/// The same where only products know the first rows of `A`, which are empty in `data`. The others
+/// are bounds on variables, and may all be far.
+pub(super) fn from_products(
+    blocks: &[Block],
+    data: Data,
+    a: &dyn Coefficients,
+) -> Result<(Units, Data, Vec<usize>)> {
+    let (general, len) = a.shape();
+    let zeros = Matrix::from(Sparse::zeros(len, len, Layout::RowMajor));
+    let mut scaling = equilibrate_by_products(&zeros, a, |sizes| tie_all(blocks, sizes));
+    scaling.rows.resize(data.b.len(), 1.0);
+    data.a.for_each(|row, col, _| scaling.rows[row] = scaling.cols[col].recip());
+    let size = |row: usize| data.b[row] * scaling.rows[row];
+    let length = typical((0..general).map(size)).unwrap_or(f64::INFINITY);
+    let far: Vec<usize> =
+        (general..data.b.len()).filter(|&row| size(row) > HARMLESS * length).collect();
+    let units = normalize(blocks, &data, scaling, &far);
+    let data = units.scale_data(blocks, data)?;
+    Ok((units, data, far))
+}
+
+/// Ruiz's equilibration of `A`, [normalised](normalize).
+fn equilibrate(blocks: &[Block], data: &Data, far: &[usize]) -> Units {
+    let scaling = Equilibration::ruiz(None, &data.a, |sizes| tie_all(blocks, sizes));
+    normalize(blocks, data, scaling, far)
+}
+
+/// Adds to a scaling of `A` one factor for `b` and one for the objective. The rows in `far` have no
+/// say in those, and get the unit of their own constant.
+fn normalize(blocks: &[Block], data: &Data, scaling: Equilibration, far: &[usize]) -> Units {
+    let (Data { p, q, b, .. }, Equilibration { mut cols, rows }) = (data, scaling);
     let slope = typical(q.iter().zip(&cols).map(|(q, factor)| q * factor));
     let curvature = typical(p.diagonal().iter().zip(&cols).map(|(p, factor)| p * factor * factor));
     let mut near = b.clone();
@@ -99,6 +123,14 @@ fn equilibrate(blocks: &[Block], Data { p, q, a, b }: &Data, far: &[usize]) -> U
     Units { columns: cols, rows, cost: if size.is_normal() { 1.0 / size } else { 1.0 } }
 }
 
+/// [`tie_sizes`] for each cone that `sizes` reaches.
+fn tie_all(blocks: &[Block], sizes: &mut [f64]) {
+    let len = sizes.len();
+    for block in blocks.iter().take_while(|block| block.rows.end <= len) {
+        tie_sizes(block.cone, &mut sizes[block.rows.clone()]);
+    }
+}
+
 /// Changes the sizes of a cone's rows so that dividing by them maps the cone onto itself.
 fn tie_sizes(cone: Cone, sizes: &mut [f64]) {
     match cone {
@@ -113,7 +145,7 @@ fn tie_sizes(cone: Cone, sizes: &mut [f64]) {
             let roots: Vec<f64> = largest.iter().map(root).collect();
             triangle(order).zip(sizes).for_each(|((i, j), size)| *size = roots[i] * roots[j]);
         }
-        _ => sizes.fill(vector::norm_inf(sizes)),
+        _ => sizes.fill(sizes.iter().copied().fold(0.0, vector::larger)),
     }
 }
 
@@ -331,16 +363,21 @@ pub(super) fn from_point(blocks: &[Block], data: &Data, point: &Point, mu: f64) 
 }
 
 /// `|matrix| |x|`: the sizes of the terms of `matrix x`.
-pub(super) fn absolute_product(matrix: &Matrix<'_>, x: &[f64]) -> Vec<f64> {
-    let mut terms = vec![0.0; matrix.rows()];
-    matrix.for_each(|row, col, value| terms[row] += (value * x[col]).abs());
+pub(super) fn absolute_product(matrix: &dyn Coefficients, x: &[f64]) -> Vec<f64> {
+    let mut terms = vec![0.0; matrix.shape().0];
+    matrix.multiply_absolute(x, &mut terms);
+    terms
+}
+
+/// `|matrix|'|y|`.
+pub(super) fn absolute_transposed(matrix: &dyn Coefficients, y: &[f64]) -> Vec<f64> {
+    let mut terms = vec![0.0; matrix.shape().1];
+    matrix.multiply_absolute_transposed(y, &mut terms);
     terms
 }
 
 #[cfg(test)]
 mod tests {
-    use splitsolve_linalg::{Layout, Sparse};
-
     use super::super::block::blocks;
     use super::*;
 

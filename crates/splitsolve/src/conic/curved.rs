@@ -1,16 +1,16 @@
 //! The way between the user's data and the scaled model, for a problem with a curved cone.
 
 use splitsolve_core::{Halt, Run, Status};
-use splitsolve_linalg::{Kkt, Layout, Matrix, Sparse, Stop};
+use splitsolve_linalg::{Entries, Layout, Matrix, MatrixFree, Sparse, Stop};
 
 use super::admm::ConeSplitting;
 use super::block::Block;
 use super::lifting::{Lifting, Splits};
 use super::model::Model;
 use super::{Cone, Conic};
-use crate::evidence::Magnitudes;
+use crate::hessian::Curvature;
 use crate::program::shell::{Outline, Prepared, Program, Shell};
-use crate::qp::QpAnalysis;
+use crate::qp::{Qp, QpAnalysis};
 use crate::{Result, Settings, Solution, hessian};
 
 /// Solves `problem`, which has been checked.
@@ -35,7 +35,9 @@ pub(super) fn update(
     };
     kernel.gauge.objective_size = None;
     let model = &mut kernel.model;
-    if new_matrices && !model.set_matrices(&whole_hessian(problem)?, problem)?
+    // Only a factor's analysis is worth keeping.
+    let keeps_analysis = model.system.is_direct() && model.has_entries && !problem.is_matrix_free();
+    if new_matrices && !(keeps_analysis && model.set_matrices(&whole_hessian(problem)?, problem)?)
         || !model.set_vectors(problem)
     {
         shell.discard(problem);
@@ -54,22 +56,30 @@ fn whole_hessian(problem: &Conic<'_>) -> Result<Matrix<'static>> {
 }
 
 /// The whole Hessian of the minimisation, which must be convex.
-pub(super) fn checked_hessian(problem: &Conic<'_>, stop: Stop<'_>) -> Result<Matrix<'static>> {
-    let p = whole_hessian(problem)?;
-    match hessian::negative_curvature(&p, stop)? {
-        None => Ok(p),
-        Some(variable) => Err(hessian::not_convex(variable, None, problem.maximize)),
+pub(super) fn checked_hessian(problem: &Conic<'_>, stop: Stop<'_>) -> Result<Entries> {
+    let p = match &problem.p_operator {
+        Some(p) => Entries::Free(MatrixFree::new("P", p.clone().scaled(problem.sense()), true)),
+        None => Entries::Stored(whole_hessian(problem)?),
+    };
+    let curvature = match &p {
+        Entries::Stored(p) => hessian::curvature(p, false, stop)?,
+        Entries::Free(p) => hessian::curvature_by_products(p, stop)?,
+    };
+    match curvature {
+        Curvature::AtLeast(_) => Ok(p),
+        Curvature::Negative(variable) => Err(hessian::not_convex(variable, None, problem.maximize)),
     }
 }
 
 /// What can be said of the lifted problem without solving it.
 pub(super) fn analyze(problem: &Conic<'_>) -> Result<QpAnalysis> {
-    let p = whole_hessian(problem)?;
-    let nonconvex_variable = hessian::negative_curvature(&p, &mut || false)?;
+    if problem.is_matrix_free() {
+        return problem.without_cones().analyze();
+    }
     let (lifting, a) = Lifting::new(problem, Splits::of(&Settings::default()))?;
-    let kkt = Kkt::new(lifting.widen(&p)?, a, None)?;
-    let (method, factor) = (kkt.description(), kkt.cost().factor);
-    Ok(QpAnalysis { nonconvex_variable, general_rows: problem.b.len(), method, factor })
+    let (p, q) = (lifting.widen(&whole_hessian(problem)?)?, vec![0.0; lifting.variables]);
+    let lifted = Qp { p: Some(p), a: Some(a), method: problem.method, ..Qp::new(q) };
+    Ok(QpAnalysis { general_rows: problem.b.len(), ..lifted.analyze()? })
 }
 
 impl Program for Conic<'_> {
@@ -87,8 +97,11 @@ impl Program for Conic<'_> {
         let splits = Splits::of(run.settings);
         let (lifting, a) = run.timed(|p| &mut p.scaling, |_| Lifting::new(self, splits))?;
         run.check_limits()?;
-        let p = lifting.widen(&p)?;
-        Model::new(self, lifting, p, a, run).map(ConeSplitting::new)
+        let p = match p {
+            Entries::Stored(p) => Entries::Stored(lifting.widen(&p)?),
+            free => free,
+        };
+        Model::new(self, lifting, (p, a), run).map(ConeSplitting::new)
     }
 
     fn write_point(&self, kernel: &mut ConeSplitting, out: &mut Solution) -> Result<()> {
@@ -128,15 +141,17 @@ impl Program for Conic<'_> {
         settings: &Settings,
         out: &mut Solution,
     ) {
-        let penalty =
-            if settings.adapts() { "each cone adapts its own rho" } else { "rho is fixed" };
+        let penalty = match (settings.adapts(), model.system.is_direct()) {
+            (false, _) => "rho is fixed",
+            (true, false) => "rho moves at each restart",
+            (true, true) => "each cone adapts its own rho",
+        };
         out.splitting = format!(
-            "The objective is split from the cones that hold s = b - Ax. {}The x-step solves a linear \
-             system by {}, the z-step projects onto the cones, and {penalty}.",
+            "The objective is split from the cones that hold s = b - Ax. {}{}, the z-step projects \
+             onto the cones, and {penalty}.",
             model.lifting.describe(),
-            model.system.kkt().description(),
+            model.system.describe_x_step().concat(),
         );
-        out.evidence.before_scaling = Some(model.magnitudes);
-        out.evidence.after_scaling = settings.scales().then(|| Magnitudes::of(model.a()));
+        [out.evidence.before_scaling, out.evidence.after_scaling] = model.magnitudes;
     }
 }

@@ -8,11 +8,10 @@
 //! `m` gives each entry of a cone its [magnitude](magnitudes), so the cones' own rescalings change
 //! both sides alike.
 
-use splitsolve_linalg::Matrix;
-use splitsolve_linalg::vector::{larger, norm_inf, reduce, vectorized};
+use splitsolve_linalg::vector::{larger, norm_inf};
 
 use super::Cone;
-use super::balance::{absolute_product, exponent};
+use super::balance::{absolute_product, absolute_transposed, exponent};
 use super::block::{Side, clean, magnitudes};
 use super::model::Model;
 use super::point::Point;
@@ -61,37 +60,37 @@ impl Entries {
         let (Point { x, s, y }, b, q) = (point, &model.b, &model.system.q);
         let sizes = magnitudes(model.blocks(), s);
         let least_x = (LEAST_TERMS.0 * norm_inf(&sizes)).min(1.0);
-        let (mut sums, pulls) =
-            absolute_sums(model.a(), x, least_x, &magnitudes(model.blocks(), y));
+        let (sums, mut others) = (absolute_product(model.a(), x), other_terms(model, x, least_x));
+        let pulls = absolute_transposed(model.a(), &magnitudes(model.blocks(), y));
         // Unlike a bound, a cone has a slack of its own to judge a row with one variable by.
-        for block in model.blocks().iter().filter(|block| !block.cone.is_linear()) {
-            let lone = sums[block.rows.clone()].iter_mut().filter(|sum| sum.others.is_infinite());
-            lone.for_each(|sum| sum.others = sum.all / (FAR * FAR));
+        let curved = model.blocks().iter().filter(|block| !block.cone.is_linear());
+        for i in curved.flat_map(|block| block.rows.clone()) {
+            if others[i].is_infinite() && model.has_entries {
+                others[i] = sums[i] / (FAR * FAR);
+            }
         }
         let change = model.change.as_ref();
 
         let unit = |i: usize| change.map_or(1.0, |change| change.rows[i].recip());
         let rows = Self::new(
             (0..s.len()).map(|i| s[i] - (b[i] - ax[i])).collect(),
-            (0..s.len()).map(|i| sums[i].all + sizes[i] + b[i].abs()).collect(),
-            (model.a(), b),
+            (0..s.len()).map(|i| sums[i] + sizes[i] + b[i].abs()).collect(),
+            (model, b, |row, _| row),
             unit,
         );
         // A distant origin adds to the terms, but not to the slacks. Far bounds say nothing.
-        let length = sizes.iter().zip(&sums).map(|(s, sum)| s.min(FAR * sum.all)).fold(0.0, larger);
+        let length = sizes.iter().zip(&sums).map(|(s, sum)| s.min(FAR * sum)).fold(0.0, larger);
         let row_error = rows.error(|i| match b[i] == 0.0 {
             true => length,
             // The constant may be one variable's level. Nor may an `x` that runs away drown it.
-            false => {
-                length.min(sums[i].others + sizes[i]).min(FAR * (sizes[i] + b[i].abs() + unit(i)))
-            }
+            false => length.min(others[i] + sizes[i]).min(FAR * (sizes[i] + b[i].abs() + unit(i))),
         });
 
         let curvatures = absolute_product(model.p(), x);
         let columns = Self::new(
             (0..x.len()).map(|j| px[j] + q[j] + aty[j]).collect(),
             (0..x.len()).map(|j| curvatures[j] + q[j].abs() + pulls[j]).collect(),
-            (&model.a().view().transposed(), q),
+            (model, q, |_, column| column),
             |j| change.map_or(1.0, |change| change.columns[j] * change.cost),
         );
         // From a centre, `x` is short and prices little, so its level must not count as a force.
@@ -102,11 +101,11 @@ impl Entries {
         (rows, columns, [row_error, column_error])
     }
 
-    /// The entries for the rows of `matrix`. `unit` is the data's size in each.
+    /// The entries for the rows or the columns of `A`, as `pick` chooses. `unit` is the data's size in each.
     fn new(
         residuals: Vec<f64>,
         terms: Vec<f64>,
-        (matrix, constants): (&Matrix<'_>, &[f64]),
+        (model, constants, pick): (&Model, &[f64], impl Fn(usize, usize) -> usize),
         unit: impl Fn(usize) -> f64,
     ) -> Self {
         let floor = |at: usize| {
@@ -117,9 +116,9 @@ impl Entries {
         if (0..terms.len()).any(vanishes) {
             // The mean of the binary exponents, which one outlying coefficient barely moves.
             let mut exponents = vec![(0_i64, 0_i64); terms.len()];
-            matrix.for_each(|row, _, value| {
-                if vanishes(row) && value != 0.0 {
-                    let (sum, count) = &mut exponents[row];
+            model.a().visit_entries(&mut |row, column, value| {
+                if vanishes(pick(row, column)) && value != 0.0 {
+                    let (sum, count) = &mut exponents[pick(row, column)];
                     (*sum, *count) = (*sum + exponent(value), *count + 1);
                 }
             });
@@ -133,9 +132,13 @@ impl Entries {
         Self { residuals, terms, floors }
     }
 
-    /// The worst relative error, where the terms of each entry count as at most `largest`.
+    /// The worst relative error, where the terms of each entry count as at most `largest`. Above
+    /// its floor an entry has a size of its own, which may be far below the unit that it was given.
     fn error(&self, largest: impl Fn(usize) -> f64) -> f64 {
-        let scale = |at: usize| self.terms[at].min(largest(at)).max(self.floors[at]);
+        let scale = |at: usize| match (self.terms[at], self.floors[at]) {
+            (terms, floor) if terms <= floor => floor,
+            (terms, floor) => terms.min(largest(at)).max(floor * terms.min(1.0)),
+        };
         let errors = (0..self.terms.len()).map(|at| self.residuals[at].abs() / scale(at));
         errors.fold(0.0, f64::max) / ENTRY_SLACK
     }
@@ -165,15 +168,12 @@ impl Entries {
                 break;
             }
             let (mut y, mut residuals) = (y.clone(), vec![0.0; q.len()]);
-            model.a().for_each(|row, col, value| {
-                if value != 0.0 && must_vanish(col) {
-                    y[row] = 0.0;
-                }
-            });
+            let marks: Vec<f64> = (0..q.len()).map(|j| f64::from(must_vanish(j))).collect();
+            let reached = absolute_product(model.a(), &marks);
+            y.iter_mut().zip(reached).filter(|(_, reach)| *reach > 0.0).for_each(|(y, _)| *y = 0.0);
             clean(model.blocks(), &mut y, 0.0, Side::Dual);
             model.a().multiply_transposed(&y, &mut residuals);
-            let mut terms =
-                absolute_product(&model.a().view().transposed(), &magnitudes(model.blocks(), &y));
+            let mut terms = absolute_transposed(model.a(), &magnitudes(model.blocks(), &y));
             for j in 0..q.len() {
                 (residuals[j], terms[j]) =
                     (residuals[j] + px[j] + q[j], terms[j] + px[j].abs() + q[j].abs());
@@ -188,50 +188,17 @@ impl Entries {
     }
 }
 
-/// The magnitudes of the terms of a row of `Ax`.
-struct RowTerms {
-    all: f64,
-    /// All but the largest, or infinity if there is no other.
-    others: f64,
-}
-
-/// In one pass over `a`, which is stored by rows: the terms of `ax`, and `|a|'weights`. Among the
-/// `others`, `|x|` counts as at least `least`.
-fn absolute_sums(
-    a: &Matrix<'_>,
-    x: &[f64],
-    least: f64,
-    weights: &[f64],
-) -> (Vec<RowTerms>, Vec<f64>) {
-    let mut columns = vec![0.0; x.len()];
-    let terms = |[a, x]: [f64; 2]| {
-        let raised = a.abs() * larger(x.abs(), least);
-        [raised, raised, (a * x).abs()]
-    };
-    let row = |(row, &weight): (usize, &f64)| {
-        let [largest, raised, all] = match a {
-            Matrix::Dense(a) => vectorized(
-                #[inline(always)]
-                || {
-                    columns
-                        .iter_mut()
-                        .zip(a.lane(row))
-                        .for_each(|(sum, a)| *sum += weight * a.abs());
-                    reduce::<2, 3, 1>([a.lane(row), x], terms)
-                },
-            ),
-            Matrix::Sparse(a) => {
-                let (places, values) = a.lane(row);
-                places.iter().zip(values).fold([0.0; 3], |sums, (&col, &a)| {
-                    columns[col as usize] += weight * a.abs();
-                    let terms = terms([a, x[col as usize]]);
-                    [larger(sums[0], terms[0]), sums[1] + terms[1], sums[2] + terms[2]]
-                })
-            }
-        };
-        RowTerms { all, others: if raised > largest { raised - largest } else { f64::INFINITY } }
-    };
-    (weights.iter().enumerate().map(row).collect(), columns)
+/// The magnitudes of all but the largest term in each row of `Ax`, or infinity if no other is known.
+/// `|x|` counts as at least `least`.
+fn other_terms(model: &Model, x: &[f64], least: f64) -> Vec<f64> {
+    let [mut largest, mut others] = [(); 2].map(|()| vec![0.0_f64; model.b.len()]);
+    model.a().visit_entries(&mut |row, column, value| {
+        let term = value.abs() * larger(x[column].abs(), least);
+        others[row] += term.min(largest[row]);
+        largest[row] = larger(largest[row], term);
+    });
+    others.iter_mut().filter(|sum| **sum == 0.0).for_each(|sum| *sum = f64::INFINITY);
+    others
 }
 
 /// The worst error in a single cone's `s'y`, and the size of objective that this test amounts to.

@@ -23,12 +23,16 @@ const OWN_TERMS: f64 = 1e-5;
 /// to this fraction of its terms.
 const CANCELLED: f64 = 1e-11;
 
+/// The tests of single entries cost several checks, and seldom excuse a point that fails by the
+/// user's norms. So ADMM tries one such point in this many.
+const NEAR_MISSES_PER_TEST: usize = 8;
+
 /// Measures points, and keeps the products that this leaves behind.
 #[derive(Clone, Debug)]
 pub(super) struct Gauge {
-    ax: Vec<f64>,
-    px: Vec<f64>,
-    aty: Vec<f64>,
+    pub(super) ax: Vec<f64>,
+    pub(super) px: Vec<f64>,
+    pub(super) aty: Vec<f64>,
     /// `x` from the model's centre.
     offset: Vec<f64>,
     inverse_units: Vec<f64>,
@@ -38,6 +42,8 @@ pub(super) struct Gauge {
     gap_floor: f64,
     /// The size that the data suggests for the objective, once a verdict has rested on that.
     pub(super) objective_size: Option<f64>,
+    /// Points that have passed on the scaled data, and failed by the user's norms.
+    near_misses: usize,
 }
 
 impl Gauge {
@@ -55,7 +61,15 @@ impl Gauge {
             gap_scale: 1.0,
             gap_floor: 0.0,
             objective_size: None,
+            near_misses: 0,
         }
+    }
+
+    /// Takes the products of `point`.
+    pub(super) fn multiply(&mut self, model: &Model, Point { x, y, .. }: &Point) {
+        model.a().multiply(x, &mut self.ax);
+        model.a().multiply_transposed(y, &mut self.aty);
+        model.p().multiply(x, &mut self.px);
     }
 
     /// Measures the point by norms. If it passes at `tol`, it is measured as the user would get it,
@@ -66,19 +80,39 @@ impl Gauge {
         point: &mut Point,
         tol: f64,
     ) -> Result<Measures> {
-        let mut lifted = self.by_norms(model, point);
+        self.multiply(model, point);
+        self.near_misses = 0;
+        self.measure_iterate(model, point, tol)
+    }
+
+    /// The same for one of ADMM's many points, whose products have been taken.
+    pub(super) fn measure_iterate(
+        &mut self,
+        model: &Model,
+        point: &mut Point,
+        tol: f64,
+    ) -> Result<Measures> {
+        let mut lifted = self.norms(model, point);
         // The scaling made the objective about 1, unless it left cones unbalanced to save time.
         if lifted.entrywise <= tol
             && self.gap_scale <= self.gap_floor
             && self.objective_size.is_none()
             && model.change.is_none()
+            && model.has_entries
         {
-            let size = objective_size(model.blocks(), &model.data(), &model.units);
-            self.objective_size = Some(size.min(1.0));
-            lifted = self.by_norms(model, point);
+            self.objective_size = Some(
+                objective_size(model.blocks(), &model.data_for_sizes()?, &model.units).min(1.0),
+            );
+            lifted = self.norms(model, point);
         }
         if !(lifted.entrywise <= tol) {
             return Ok(lifted);
+        }
+        if !lifted.passes(tol) && model.lifting.splits.is_empty() {
+            self.near_misses += 1;
+            if self.near_misses % NEAR_MISSES_PER_TEST != 1 {
+                return Ok(lifted);
+            }
         }
         if model.lifting.splits.is_empty() {
             return Ok(self.by_entries(model, point, lifted));
@@ -100,10 +134,11 @@ impl Gauge {
 
     /// The cheap tests, which rank the points of a run.
     pub(super) fn by_norms(&mut self, model: &Model, point: &mut Point) -> Measures {
-        let Point { x, s, y } = point;
-        model.a().multiply(x, &mut self.ax);
-        model.a().multiply_transposed(y, &mut self.aty);
-        model.p().multiply(x, &mut self.px);
+        self.multiply(model, point);
+        self.norms(model, point)
+    }
+
+    fn norms(&mut self, model: &Model, Point { x, s, y }: &mut Point) -> Measures {
         self.offset.iter_mut().zip(&*x).zip(&model.center).for_each(|((out, x), c)| *out = x - c);
         model.blocks().iter().for_each(|block| settle_far_bounds(block, &model.b, &self.ax, s));
         let mut rows = side([&self.ax, s, &model.b, &model.units.rows, y], |ax, s, b| {
@@ -234,12 +269,11 @@ impl Gauge {
     }
 }
 
-/// Whether `x` has run so far beyond the data's size that rounding hides the objective.
+/// Whether `x` is so large that rounding hides the objective.
 fn is_lost_in_rounding(model: &Model, x: &[f64], objective: f64) -> bool {
     let System { q, curvatures, .. } = &model.system;
-    let unit = |j: usize| model.change.as_ref().map_or(1.0, |change| change.columns[j]);
-    let distant = (0..x.len()).filter(|&j| x[j].abs() * unit(j) > FAR);
-    let terms: f64 = distant.map(|j| x[j].abs() * (curvatures[j] * x[j].abs() + q[j].abs())).sum();
+    let term = |j: usize| x[j].abs() * (curvatures[j] * x[j].abs() + q[j].abs());
+    let terms: f64 = (0..x.len()).map(term).sum();
     FAR * f64::EPSILON * terms > model.units.cost * (1.0 + objective.abs())
 }
 

@@ -1,6 +1,6 @@
-//! The problem that is really solved: bounds on variables become rows, rows that are switched off
-//! go, a second-order cone that hides a rotated one is rotated, and a sparse semidefinite cone
-//! becomes one small cone for each clique.
+//! The problem that is really solved: bounds on variables become rows and come last, rows that are
+//! switched off go, a second-order cone that hides a rotated one is rotated, and a sparse
+//! semidefinite cone becomes one small cone for each clique.
 //!
 //! The slack of a split cone is the sum of its cliques' slacks. Each entry belongs to one clique, and
 //! the others that hold it have copies. Where a clique shares an entry with its parent, a new
@@ -17,8 +17,12 @@ use super::chordal::{CliqueTree, Entry};
 use super::units::{RowSum, add_rows};
 use super::{Cone, Conic};
 use crate::functions::rotate;
+use crate::operators::Operator;
 use crate::program::INFINITE_BOUND;
 use crate::{Result, Settings};
+
+/// Inequalities are cut into blocks of this many, so that threads can share them.
+const LONGEST_BLOCK: usize = 16_384;
 
 /// Whether to split semidefinite cones, and for which method to weigh the gain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +70,8 @@ pub(super) struct Lifting {
     pub(super) blocks: Vec<Block>,
     pub(super) sources: Vec<Source>,
     pub(super) splits: Vec<Split>,
+    /// The rows before those that bound a single variable.
+    pub(super) general: usize,
     /// The user's variables, then one for each copy.
     pub(super) variables: usize,
     pub(super) user_variables: usize,
@@ -77,16 +83,26 @@ pub(super) struct Lifting {
 type Triplets = Vec<(usize, usize, f64)>;
 
 impl Lifting {
-    /// The lifting of `problem`, and the lifted `A`.
+    /// The lifting of `problem`, and the lifted `A`. A matrix-free one's rows are left empty.
     pub(super) fn new(problem: &Conic<'_>, splits: Splits) -> Result<(Self, Matrix<'static>)> {
-        let (a, n) = (problem.a.to_sparse(Layout::RowMajor), problem.q.len());
-        let user_rows = problem.b.len();
+        let (n, user_rows, has_entries) =
+            (problem.q.len(), problem.b.len(), problem.a_operator.is_none());
+        let (a, splits) = match has_entries {
+            true if problem.p_operator.is_none() => (problem.a.to_sparse(Layout::RowMajor), splits),
+            true => (problem.a.to_sparse(Layout::RowMajor), Splits::Never),
+            false => (Sparse::zeros(user_rows, n, Layout::RowMajor), Splits::Never),
+        };
+        let mut singles = Vec::new();
         let mut lifting = Self { variables: n, user_variables: n, user_rows, ..Self::default() };
         for Block { cone, rows, .. } in blocks(&problem.cones) {
             let sources = rows.clone().map(|row| Source::Row(row as u32));
             match cone {
                 Cone::Nonnegative(_) => {
-                    lifting.push_inequalities(sources.filter(|&row| binds(problem, row)));
+                    let rows = rows.zip(sources).filter(|&(_, source)| binds(problem, source));
+                    let is_single = |row: usize| matches!(a.lane(row).1, [entry] if *entry != 0.0);
+                    singles.extend(rows.clone().filter(|row| is_single(row.0)).map(|row| row.1));
+                    lifting
+                        .push_inequalities(rows.filter(|row| !is_single(row.0)).map(|row| row.1));
                 }
                 Cone::Psd(order) => {
                     let entries = rows.clone().zip(triangle(order)).map(|(row, (i, j))| Entry {
@@ -99,7 +115,7 @@ impl Lifting {
                         None => lifting.push(cone, sources),
                     }
                 }
-                Cone::SecondOrder(3..) => {
+                Cone::SecondOrder(3..) if has_entries => {
                     lifting.push(cone, sources);
                     if let Some(partner) = partner(&a, &problem.b, rows) {
                         let block = lifting.blocks.last_mut().expect("just pushed");
@@ -110,7 +126,8 @@ impl Lifting {
                 _ => lifting.push(cone, sources),
             }
         }
-        lifting.push_inequalities(finite_bounds(problem));
+        lifting.general = lifting.sources.len();
+        lifting.push_inequalities(singles.into_iter().chain(finite_bounds(problem)));
         let a = lifting.matrix(&a)?;
         Ok((lifting, a))
     }
@@ -127,8 +144,8 @@ impl Lifting {
 
     fn push_inequalities(&mut self, sources: impl Iterator<Item = Source>) {
         let sources: Vec<Source> = sources.collect();
-        if !sources.is_empty() {
-            self.push(Cone::Nonnegative(sources.len()), sources.into_iter());
+        for sources in sources.chunks(LONGEST_BLOCK) {
+            self.push(Cone::Nonnegative(sources.len()), sources.iter().copied());
         }
     }
 
@@ -210,7 +227,9 @@ impl Lifting {
             (links.into_iter().peekable(), vec![false; self.sources.len()]);
         let cliques = self.splits.iter().flat_map(|split| self.cliques(split));
         cliques.for_each(|block| is_linked[block.rows.clone()].fill(true));
-        let (mut starts, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
+        let most = a.values().len() + links.len() + self.sources.len() - self.general;
+        let (mut starts, mut indices, mut values) =
+            (vec![0], Vec::with_capacity(most), Vec::with_capacity(most));
         for (row, source) in self.sources.iter().enumerate() {
             let (columns, entries): (&[u32], &[f64]) = match source {
                 Source::Row(source) if !is_linked[row] => a.lane(*source as usize),
@@ -235,6 +254,16 @@ impl Lifting {
             factor: sign * FRAC_1_SQRT_2,
         };
         add_rows(a.into(), self.rotated().flat_map(|u| [sum(u, u + 1, 1.0), sum(u + 1, u, -1.0)]))
+    }
+
+    /// The general rows of a matrix-free `A`, which are the user's but for those switched off.
+    pub(super) fn operator(&self, a: &Operator) -> Result<Operator> {
+        if self.general == self.user_rows {
+            return Ok(a.clone());
+        }
+        let is_kept = self.kept_rows();
+        let kept: Vec<usize> = (0..self.user_rows).filter(|&row| is_kept[row]).collect();
+        Ok(Operator::picking(&kept, self.user_rows)?.after(a)?)
     }
 
     /// The first row of each rotated cone.

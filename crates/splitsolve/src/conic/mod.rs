@@ -19,7 +19,8 @@
 //!
 //! A problem whose cones are all linear is a [QP](crate::qp). Any other is lifted (bounds become
 //! rows, and sparse semidefinite cones become small ones), scaled into a model, and solved by ADMM,
-//! which hands over to an interior-point method when that is cheaper.
+//! which hands over to an interior-point method when that is cheaper. Where a factor is dear, or
+//! `P` or `A` is matrix-free, ADMM is linearized and needs only products.
 
 mod admm;
 mod balance;
@@ -32,6 +33,7 @@ mod gauge;
 mod interior_point;
 mod lifting;
 mod linear;
+mod linearized;
 mod model;
 mod point;
 mod problem;

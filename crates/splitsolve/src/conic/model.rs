@@ -4,7 +4,7 @@ use splitsolve_core::{Halt, Run};
 use splitsolve_linalg::equilibrate::{Equilibration, scaled};
 use splitsolve_linalg::packed::{packed_index, unpack_lower};
 use splitsolve_linalg::spectral::{SymmetricEigen, Vectors};
-use splitsolve_linalg::{Kkt, Layout, Matrix, vector};
+use splitsolve_linalg::{Coefficients, Entries, Kkt, Layout, Matrix, MatrixFree, Sparse, vector};
 
 use super::Conic;
 use super::balance::{self, typical};
@@ -14,8 +14,9 @@ use super::point::Point;
 use super::units::{Data, Units};
 use crate::Result;
 use crate::evidence::Magnitudes;
+use crate::program::choice::{Choice, Chosen};
 use crate::program::stopping::Cost;
-use crate::program::system::System;
+use crate::program::system::{System, curvatures};
 use crate::program::update::{has_drifted, in_pattern_of};
 
 /// Cliques' multipliers are kept this far inside the cone, beside their largest eigenvalue, so
@@ -35,8 +36,10 @@ pub(super) struct Model {
     pub(super) center: Vec<f64>,
     /// Whether some variable's lower bound lies above its upper one.
     pub(super) has_crossed_bounds: bool,
-    /// The sizes of the rows and columns before scaling.
-    pub(super) magnitudes: Magnitudes,
+    /// Whether the entries of `A` are known.
+    pub(super) has_entries: bool,
+    /// The sizes of the rows and columns before and after scaling.
+    pub(super) magnitudes: [Option<Magnitudes>; 2],
     /// The far bounds and the [`Model::sizes`] that the scaling saw, if there was any.
     scaled_for: Option<(Vec<usize>, Vec<f64>)>,
 }
@@ -48,37 +51,69 @@ impl AsRef<System> for Model {
 }
 
 impl Model {
-    /// Scales and analyses the lifted matrices of `problem`.
+    /// Scales the lifted `p` and `a` of `problem`, and chooses how to take the x-step.
     pub(super) fn new(
         problem: &Conic<'_>,
         lifting: Lifting,
-        p: Matrix<'static>,
-        a: Matrix<'static>,
+        (p, a): (Entries, Matrix<'static>),
         run: &mut Run<'_>,
     ) -> std::result::Result<Self, Halt> {
+        let (started, is_scaled, blocks) = (run.seconds(), run.settings.scales(), &lifting.blocks);
         let mut q: Vec<f64> = problem.q.iter().map(|q| problem.sense() * q).collect();
         q.resize(lifting.variables, 0.0);
-        let (data, is_scaled) =
-            (Data { p, q, a, b: lifting.right_hand_side(problem) }, run.settings.scales());
-        let (units, Data { p, q, a, b }, far) = run.timed(
-            |profile| &mut profile.scaling,
-            |_| match is_scaled {
-                true => balance::from_data(&lifting.blocks, data),
-                false => Ok((Units::identity(&data), data, Vec::new())),
-            },
-        )?;
+        // For the scaling, the sizes of a matrix-free Hessian's rows stand in for its diagonal.
+        let (p, free_p) = match p {
+            Entries::Stored(p) => (p, None),
+            free => {
+                let sizes = curvatures(&free, &vec![1.0; q.len()]);
+                (Sparse::diagonal(sizes, Layout::RowMajor).into(), Some(free))
+            }
+        };
+        let free_a = problem.a_operator.as_ref().map(|a| lifting.operator(a)).transpose()?;
+        let free_a = free_a.map(|a| Entries::Free(MatrixFree::new("A", a, false)));
+        let data = Data { p, q, a, b: lifting.right_hand_side(problem) };
+        let (units, Data { p, q, a, b }, far) = match &free_a {
+            _ if !is_scaled => (Units::identity(&data), data, Vec::new()),
+            Some(a) => balance::from_products(blocks, data, a.products())?,
+            None => balance::from_data(blocks, data)?,
+        };
+        let has_entries = free_a.is_none();
+        let magnitudes = [(has_entries, &problem.a), (has_entries && is_scaled, &a)]
+            .map(|(is_known, a)| is_known.then(|| Magnitudes::of(a)));
+        let (columns, singles) = (&units.columns, single_rows(&a, lifting.general));
+        let p = free_p.map_or(Entries::Stored(p), |p| p.scaled(units.cost, columns, columns));
+        let a = free_a.map_or(Entries::Stored(a), |a| {
+            let factors: Vec<f64> = units.rows.iter().map(|unit| unit.recip()).collect();
+            a.scaled(1.0, &factors, columns)
+        });
+        run.profile.scaling += run.seconds() - started;
         run.check_limits()?;
-        let kkt = run.timed(|profile| &mut profile.factorization, |_| Kkt::new(p, a, None))?;
+
+        let projection = blocks.iter().map(|block| block.cone.projection_work()).sum();
+        let (method, trial) = (problem.method, !run.settings.textbook);
+        let choose = |_: &mut Run<'_>| Choice::beside_projection(projection, (p, a), method, trial);
+        let mut chosen = run.timed(|profile| &mut profile.factorization, choose)?;
+        if let Chosen::Linearize(_, Entries::Stored(a), _) = &mut chosen
+            && lifting.general < b.len()
+        {
+            *a = first_rows(a, lifting.general)?;
+        }
         let cost = Cost { factor: units.cost, constant: problem.constant, sense: problem.sense() };
+        let mut system = System::of(chosen, cost, run);
+        if !system.is_direct() && lifting.general < b.len() {
+            system.append_single_rows(singles.0, singles.1);
+        }
+        system.take_failure()?;
         let mut model = Self {
             center: vec![0.0; q.len()],
-            system: System::new(kkt, cost),
+            system,
             b,
             lifting,
             units,
             change: None,
             has_crossed_bounds: problem.has_crossed_bounds(),
-            magnitudes: Magnitudes::of(&problem.a),
+            has_entries,
+            magnitudes,
             scaled_for: None,
         };
         model.system.q = q;
@@ -90,7 +125,7 @@ impl Model {
     /// The same problem, centred on a point inside the cones and in the units that suit it, if
     /// those do not overflow. `mu` is the point's mean product of `s` and `y`.
     pub(super) fn around(&self, point: &Point, mu: f64) -> Result<Option<Self>> {
-        let (kkt, cost, data) = (self.system.kkt(), &self.system.cost, self.data());
+        let (kkt, cost, data) = (self.system.kkt(), &self.system.cost, self.data()?);
         let change = balance::from_point(self.blocks(), &data, point, mu);
         let units = self.units.clone().then(&change);
         if !units.are_normal() {
@@ -108,18 +143,25 @@ impl Model {
             units,
             center: point.x.iter().zip(&change.columns).map(|(x, unit)| x / unit).collect(),
             change: Some(self.change.clone().map_or(change.clone(), |last| last.then(&change))),
+            has_entries: true,
             scaled_for: None,
             ..*self
         }))
     }
 
-    pub(super) fn data(&self) -> Data {
-        Data {
-            p: self.p().clone(),
-            q: self.system.q.clone(),
-            a: self.a().clone(),
-            b: self.b.clone(),
-        }
+    /// A copy of the scaled numbers.
+    pub(super) fn data(&self) -> Result<Data> {
+        let (p, a) = (self.p().to_matrix()?.into_owned(), self.a().to_matrix()?.into_owned());
+        Ok(Data { p, q: self.system.q.clone(), a, b: self.b.clone() })
+    }
+
+    /// The same with only the diagonal of `P`, or none of it if it is matrix-free.
+    pub(super) fn data_for_sizes(&self) -> Result<Data> {
+        let mut diagonal = vec![0.0; self.system.q.len()];
+        self.p()
+            .visit_entries(&mut |row, col, value| diagonal[row] += f64::from(row == col) * value);
+        let (p, a) = (Sparse::diagonal(diagonal, Layout::RowMajor), self.a().to_matrix()?);
+        Ok(Data { p: p.into(), q: self.system.q.clone(), a: a.into_owned(), b: self.b.clone() })
     }
 
     /// What the scaling rests on: the least, the typical and the largest size in `b`, each of the
@@ -133,7 +175,7 @@ impl Model {
     }
 
     /// Takes the whole Hessian `p` and the `A` of `problem` under the old scaling, and says whether
-    /// that and the analysis still suit.
+    /// that and the analysis still suit. The system must be direct.
     pub(super) fn set_matrices(&mut self, p: &Matrix<'_>, problem: &Conic<'_>) -> Result<bool> {
         let a = problem.a.to_sparse(Layout::RowMajor);
         if !self.lifting.covers(&a, problem) {
@@ -154,7 +196,8 @@ impl Model {
         {
             return Ok(false);
         }
-        self.magnitudes = Magnitudes::of(&problem.a);
+        self.magnitudes =
+            [Some(Magnitudes::of(&problem.a)), self.magnitudes[1].map(|_| Magnitudes::of(&a))];
         self.system.set_matrices(p, a)?;
         Ok(true)
     }
@@ -178,12 +221,12 @@ impl Model {
         &self.lifting.blocks
     }
 
-    pub(super) fn a(&self) -> &Matrix<'static> {
-        self.system.kkt().a()
+    pub(super) fn a(&self) -> &dyn Coefficients {
+        self.system.a()
     }
 
-    pub(super) fn p(&self) -> &Matrix<'static> {
-        self.system.kkt().p()
+    pub(super) fn p(&self) -> &dyn Coefficients {
+        self.system.p()
     }
 
     /// `b - Ax`.
@@ -217,8 +260,11 @@ impl Model {
     /// Sets the variables that link cliques, which are zero, so that each clique's slack is
     /// semidefinite if the whole is. From the leaves up, each takes no more than it must.
     pub(super) fn share_slack(&self, x: &mut [f64]) -> Result<()> {
-        let a = self.a().to_sparse(Layout::RowMajor);
-        let mut end = self.lifting.variables;
+        if self.lifting.splits.is_empty() {
+            return Ok(());
+        }
+        let a = self.a().to_matrix()?;
+        let (a, mut end) = (a.to_sparse(Layout::RowMajor), self.lifting.variables);
         for split in self.lifting.splits.iter().rev() {
             let cliques = split.tree.cliques.iter().zip(self.lifting.cliques(split));
             for (clique, Block { rows, .. }) in
@@ -242,6 +288,9 @@ impl Model {
     /// Makes the cliques agree on the multipliers that they share, and then raises the diagonal of
     /// each split cone until all of its cliques are positive definite again.
     pub(super) fn reconcile_multipliers(&self, y: &mut [f64]) -> Result<()> {
+        if self.lifting.splits.is_empty() {
+            return Ok(());
+        }
         let units = &self.units.rows;
         for (row, source) in self.lifting.sources.iter().enumerate() {
             if let Source::Copy(owner) = *source {
@@ -265,4 +314,18 @@ impl Model {
         }
         Ok(())
     }
+}
+
+/// The columns and the entries of the rows from `first` on.
+fn single_rows(a: &Matrix<'_>, first: usize) -> (Vec<u32>, Vec<f64>) {
+    let a = a.to_sparse(Layout::RowMajor);
+    let start = a.starts()[first] as usize;
+    (a.indices()[start..].to_vec(), a.values()[start..].to_vec())
+}
+
+fn first_rows(a: &Matrix<'_>, rows: usize) -> Result<Matrix<'static>> {
+    let a = a.to_sparse(Layout::RowMajor);
+    let (starts, end) = (a.starts()[..=rows].to_vec(), a.starts()[rows] as usize);
+    let (indices, values) = (a.indices()[..end].to_vec(), a.values()[..end].to_vec());
+    Ok(Sparse::new(rows, a.cols(), Layout::RowMajor, starts, indices, values)?.into())
 }

@@ -1,10 +1,15 @@
 //! The data of a cone program.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
-use splitsolve_linalg::{Matrix, Storage};
+use splitsolve_core::Reduce;
+use splitsolve_linalg::{KktMethod, Layout, Matrix, Sparse, Storage};
 
 use super::curved;
 use super::{Cone, linear};
+use crate::operators::Operator;
 use crate::program::shell::Shell;
 use crate::qp::{Qp, QpAnalysis};
 use crate::{Error, Result, Settings, Solution, validate};
@@ -33,6 +38,15 @@ pub struct Conic<'a> {
     pub constant: f64,
     /// Whether the objective, as written, is maximised. Then `Px + q - A'y - y_bounds = 0`.
     pub maximize: bool,
+    /// How the x-step is solved. `None` chooses by operation counts.
+    #[serde(default)]
+    pub method: Option<KktMethod>,
+    /// A matrix-free Hessian, in place of `p`. It must be symmetric, and its adjoint is not used.
+    #[serde(skip)]
+    pub p_operator: Option<Operator>,
+    /// A matrix-free constraint matrix. `a` must then have no entries.
+    #[serde(skip)]
+    pub a_operator: Option<Operator>,
 }
 
 impl<'a> Conic<'a> {
@@ -44,7 +58,31 @@ impl<'a> Conic<'a> {
         cones: impl Into<Vec<Cone>>,
     ) -> Self {
         let (q, a, b, cones) = (q.into(), a.into(), b.into(), cones.into());
-        Self { p: None, q, a, b, cones, lb: None, ub: None, constant: 0.0, maximize: false }
+        Self {
+            p: None,
+            q,
+            a,
+            b,
+            cones,
+            lb: None,
+            ub: None,
+            constant: 0.0,
+            maximize: false,
+            method: None,
+            p_operator: None,
+            a_operator: None,
+        }
+    }
+
+    /// The same with a matrix-free `A`.
+    pub fn matrix_free(
+        q: impl Into<Storage<'a, f64>>,
+        a: Operator,
+        b: impl Into<Storage<'a, f64>>,
+        cones: impl Into<Vec<Cone>>,
+    ) -> Self {
+        let empty = Sparse::zeros(a.rows(), a.cols(), Layout::RowMajor);
+        Self { a_operator: Some(a), ..Self::new(q, empty, b, cones) }
     }
 
     /// Adds `x'Px / 2` to the objective.
@@ -66,6 +104,20 @@ impl<'a> Conic<'a> {
         curved::solve(&mut Shell::default(), self, settings)
     }
 
+    /// Solves a problem whose cones are split over processes. Each passes its own cones with their
+    /// rows, and the same `P`, `q`, `lb` and `ub`.
+    pub fn solve_on(
+        &self,
+        reduce: Arc<dyn Reduce>,
+        checkpoint: Option<&Path>,
+        settings: &Settings,
+    ) -> Result<Solution> {
+        if reduce.size() > 1 || checkpoint.is_some() {
+            return Err(Error::invalid("a cone program takes one process and no checkpoint"));
+        }
+        self.solve(settings)
+    }
+
     /// Checks the data and analyses the linear system, without solving.
     pub fn analyze(&self) -> Result<QpAnalysis> {
         self.check()?;
@@ -76,8 +128,13 @@ impl<'a> Conic<'a> {
     pub fn into_owned(self) -> Conic<'static> {
         let [lb, ub] = [self.lb, self.ub].map(|side| side.map(Storage::into_owned));
         let (p, a) = (self.p.map(Matrix::into_owned), self.a.into_owned());
-        let Self { q, b, cones, constant, maximize, .. } = self;
-        Conic { p, q: q.into_owned(), a, b: b.into_owned(), cones, lb, ub, constant, maximize }
+        let Self { q, b, cones, constant, maximize, method, p_operator, a_operator, .. } = self;
+        let (q, b) = (q.into_owned(), b.into_owned());
+        Conic { p, q, a, b, cones, lb, ub, constant, maximize, method, p_operator, a_operator }
+    }
+
+    pub(super) fn is_matrix_free(&self) -> bool {
+        self.p_operator.is_some() || self.a_operator.is_some()
     }
 
     pub(super) fn is_linear(&self) -> bool {
@@ -98,7 +155,8 @@ impl<'a> Conic<'a> {
     pub(super) fn without_cones(&self) -> Qp<'_> {
         let [lb, ub] = [&self.lb, &self.ub].map(|side| side.as_ref().map(Storage::view));
         let (p, a) = (self.p.as_ref().map(Matrix::view), Some(self.a.view()));
-        let Self { constant, maximize, .. } = *self;
+        let a = a.filter(|a| self.a_operator.is_none() || !a.values().is_empty());
+        let Self { constant, maximize, method, .. } = *self;
         Qp {
             p,
             a,
@@ -106,15 +164,19 @@ impl<'a> Conic<'a> {
             ub,
             constant,
             maximize,
+            method,
             allow_crossed_bounds: true,
+            p_operator: self.p_operator.clone(),
+            a_operator: self.a_operator.clone(),
             ..Qp::new(self.q.view())
         }
     }
 
     /// Checks the shapes, the numbers and the cones.
     pub(super) fn check(&self) -> Result<()> {
-        self.without_cones().check()?;
-        validate::vector("b", &self.b, self.a.rows(), "one for each row of A")?;
+        let free = self.without_cones();
+        free.check()?;
+        validate::vector("b", &self.b, free.rows(), "one for each row of A")?;
         for (at, cone) in self.cones.iter().enumerate() {
             if let Cone::Power(exponent) = *cone
                 && !(exponent > 0.0 && exponent < 1.0)

@@ -1,11 +1,12 @@
 //! The projection onto a product of cones, in parallel across them.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use splitsolve_linalg::{Stop, parallel, vector};
+use splitsolve_linalg::{Combine, Stop, parallel};
 
 use super::Cone;
-use super::block::Block;
+use super::block::{Block, Side};
 use crate::Result;
 use crate::functions::project_rotated;
 use crate::functions::{PsdProjector, project_exponential, project_power, project_second_order};
@@ -32,6 +33,7 @@ pub(super) struct Projector {
 #[derive(Clone, Debug, Default)]
 struct Task {
     blocks: Range<usize>,
+    rows: usize,
     semidefinite: PsdProjector,
     /// For each cone, the root that its last projection found. The next is usually close.
     roots: Vec<f64>,
@@ -46,6 +48,7 @@ impl Projector {
             if load >= TASK_WORK.max(work / MOST_TASKS) || end == blocks.len() {
                 tasks.push(Task {
                     blocks: first..end,
+                    rows: block.rows.end - blocks[first].rows.start,
                     roots: vec![0.0; end - first],
                     ..Task::default()
                 });
@@ -56,80 +59,84 @@ impl Projector {
         Self { tasks, work, is_lopsided }
     }
 
-    /// Projects `values` in place.
-    pub(super) fn project(&mut self, blocks: &[Block], values: &mut [f64]) -> Result<()> {
-        self.project_until(blocks, values, &mut || false)
+    /// Projects `values` in place, onto the cones or their duals.
+    pub(super) fn project(
+        &mut self,
+        blocks: &[Block],
+        values: &mut [f64],
+        side: Side,
+    ) -> Result<()> {
+        self.project_until(blocks, values, side, None, &mut || false)
     }
 
-    /// The same, but a long projection fails once `stop` says so.
+    /// The same, but a long projection fails once `stop` says so. `values` may leave out the last
+    /// cones. While a part of it is in the cache, `then` updates the same part of another vector.
     pub(super) fn project_until(
         &mut self,
         blocks: &[Block],
-        values: &mut [f64],
+        mut values: &mut [f64],
+        side: Side,
+        then: Option<(&mut [f64], Combine<'_>)>,
         stop: Stop<'_>,
     ) -> Result<()> {
+        let (mut others, combine) = then.unwrap_or((&mut [], &|_, _, _| ()));
+        let is_shared = !self.is_lopsided && self.tasks.len() > 1;
+        let mut parts = self.tasks.iter_mut().map(|task| {
+            let [own, other] = [values.len(), others.len()].map(|len| ..task.rows.min(len));
+            let own = values.split_off_mut(own).unwrap_or_default();
+            let other = others.split_off_mut(other).unwrap_or_default();
+            (task, own, other)
+        });
+        let work = |(task, own, other): (&mut Task, &mut [f64], &mut [f64]), stop: Stop<'_>| {
+            let first = blocks[task.blocks.start].rows.start;
+            task.project(blocks, own, side, stop).map(|()| combine(first, own, other))
+        };
         // An indexed multiply-add takes the time of about four streamed operations.
         let operations = 4 * self.work as usize;
-        if self.is_lopsided || self.tasks.len() == 1 || parallel::threads_for(operations) == 1 {
-            return self
-                .tasks
-                .iter_mut()
-                .try_for_each(|task| task.project(blocks, values, 0, stop));
+        if !is_shared || parallel::shares_for(operations) == 1 {
+            return parts.try_for_each(|part| work(part, &mut *stop));
         }
-        parallel::run(operations, |_| fork(&mut self.tasks, blocks, values, 0))
+        let failure = OnceLock::new();
+        parallel::share(parts, operations, |part| {
+            if let Err(error) = work(part, &mut || false) {
+                failure.get_or_init(|| error);
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
     }
-
-    /// Projects `values` onto the dual cone: by Moreau's identity, adds the projection of `-values`.
-    pub(super) fn project_dual(
-        &mut self,
-        blocks: &[Block],
-        values: &mut [f64],
-        work: &mut [f64],
-    ) -> Result<()> {
-        work.iter_mut().zip(&*values).for_each(|(work, value)| *work = -value);
-        self.project(blocks, work)?;
-        vector::axpy(1.0, work, values);
-        Ok(())
-    }
-}
-
-/// Projects the rows of `tasks` in parallel. `values` starts at row `offset`.
-fn fork(tasks: &mut [Task], blocks: &[Block], values: &mut [f64], offset: usize) -> Result<()> {
-    if let [task] = tasks {
-        return task.project(blocks, values, offset, &mut || false);
-    }
-    let (left, right) = tasks.split_at_mut(tasks.len() / 2);
-    let middle = blocks[right[0].blocks.start].rows.start;
-    let (head, tail) = values.split_at_mut(middle - offset);
-    let (first, second) =
-        rayon::join(|| fork(left, blocks, head, offset), || fork(right, blocks, tail, middle));
-    first.and(second)
 }
 
 impl Task {
     fn project(
         &mut self,
         blocks: &[Block],
-        values: &mut [f64],
-        offset: usize,
+        mut values: &mut [f64],
+        side: Side,
         stop: Stop<'_>,
     ) -> Result<()> {
         for (block, root) in blocks[self.blocks.clone()].iter().zip(&mut self.roots) {
-            let part = &mut values[block.rows.start - offset..block.rows.end - offset];
+            let Some(part) = values.split_off_mut(..block.rows.len()) else { break };
             match block.cone {
-                Cone::Zero(_) => part.fill(0.0),
-                Cone::Nonnegative(_) => part.iter_mut().for_each(|value| *value = value.max(0.0)),
                 Cone::SecondOrder(_) if block.is_rotated => project_rotated(part),
                 Cone::SecondOrder(_) => project_second_order(part),
+                Cone::Zero(_) if side == Side::Dual => {}
+                Cone::Zero(_) => part.fill(0.0),
+                Cone::Nonnegative(_) => part.iter_mut().for_each(|value| *value = value.max(0.0)),
                 Cone::Psd(order) => self.semidefinite.project(part, order, stop)?,
-                Cone::Exponential => {
-                    part.copy_from_slice(&project_exponential([part[0], part[1], part[2]], root));
-                }
-                Cone::Power(a) => {
-                    part.copy_from_slice(&project_power([part[0], part[1], part[2]], a, root));
-                }
+                Cone::Exponential => by_moreau(part, side, |v| project_exponential(v, root)),
+                Cone::Power(a) => by_moreau(part, side, |v| project_power(v, a, root)),
             }
         }
         Ok(())
+    }
+}
+
+/// Projects onto a cone of three entries, or onto its dual by adding the projection of `-values`.
+#[inline]
+fn by_moreau(values: &mut [f64], side: Side, project: impl FnOnce([f64; 3]) -> [f64; 3]) {
+    let (v, is_dual) = ([values[0], values[1], values[2]], side == Side::Dual);
+    let projected = project(if is_dual { v.map(|entry| -entry) } else { v });
+    for (value, projected) in values.iter_mut().zip(projected) {
+        *value = if is_dual { *value + projected } else { projected };
     }
 }

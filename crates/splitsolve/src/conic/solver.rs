@@ -1,10 +1,11 @@
 //! A cone program that is kept between solves.
 
-use splitsolve_linalg::{Matrix, Storage};
+use splitsolve_linalg::{Layout, Matrix, Sparse, Storage};
 
 use super::admm::ConeSplitting;
 use super::curved::{self, checked_hessian};
 use super::{Conic, linear};
+use crate::operators::Operator;
 use crate::program::shell::Shell;
 use crate::qp::{QpSolver, QpUpdate};
 use crate::{Result, Settings, Solution};
@@ -24,6 +25,10 @@ pub struct ConicUpdate<'a> {
     pub p: Option<Matrix<'a>>,
     /// The constraint matrix.
     pub a: Option<Matrix<'a>>,
+    /// A matrix-free Hessian, in place of the one that the problem has.
+    pub p_operator: Option<Operator>,
+    /// The same for the constraint matrix.
+    pub a_operator: Option<Operator>,
 }
 
 /// A cone program with its scaling, its factorisation and its last answer.
@@ -75,9 +80,14 @@ impl ConicSolver {
     /// within the old one they keep the scaling and the symbolic analysis.
     pub fn update(&mut self, update: &ConicUpdate<'_>) -> Result<()> {
         let (old, copy) = (self.problem.clone(), |new: &[f64]| Storage::from(new.to_vec()));
+        // A matrix replaces an operator, and an operator a matrix.
+        let empty = |a: &Operator| Sparse::zeros(a.rows(), a.cols(), Layout::RowMajor).into();
+        let [new_p, new_a] = [&update.p, &update.a].map(|new| new.clone().map(Matrix::into_owned));
         let problem = Conic {
-            p: update.p.clone().map(Matrix::into_owned).or(old.p),
-            a: update.a.clone().map_or(old.a, Matrix::into_owned),
+            p_operator: update.p_operator.clone().or(old.p_operator.filter(|_| new_p.is_none())),
+            a_operator: update.a_operator.clone().or(old.a_operator.filter(|_| new_a.is_none())),
+            p: new_p.or(old.p.filter(|_| update.p_operator.is_none())),
+            a: new_a.or(update.a_operator.as_ref().map(empty)).unwrap_or(old.a),
             q: update.q.map_or(old.q, copy),
             b: update.b.map_or(old.b, copy),
             lb: update.lb.map(copy).or(old.lb),
@@ -85,19 +95,20 @@ impl ConicSolver {
             ..old
         };
         problem.check()?;
-        let new_matrices = update.p.is_some() || update.a.is_some();
+        let new_hessian = update.p.is_some() || update.p_operator.is_some();
+        let new_matrices = new_hessian || update.a.is_some() || update.a_operator.is_some();
         match &mut self.method {
             Method::Linear(solver) => {
                 let qp = linear::qp(&problem);
-                let ConicUpdate { q, lb, ub, p, a, .. } = update.clone();
+                let ConicUpdate { q, lb, ub, p, a, p_operator, a_operator, .. } = update.clone();
                 let (l, u) = (qp.l.as_deref(), qp.u.as_deref());
-                match solver.update(&QpUpdate { q, l, u, lb, ub, p, a, ..Default::default() }) {
+                match solver.update(&QpUpdate { q, l, u, lb, ub, p, a, p_operator, a_operator }) {
                     Err(_) if new_matrices => **solver = QpSolver::new(qp, &Settings::default())?,
                     outcome => outcome?,
                 }
             }
             Method::Curved(solver) => {
-                if update.p.is_some() {
+                if new_hessian {
                     checked_hessian(&problem, &mut || false)?;
                 }
                 curved::update(solver, &problem, new_matrices)?;

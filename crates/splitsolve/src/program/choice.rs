@@ -53,8 +53,19 @@ impl Choice {
         method: Option<KktMethod>,
         trial: bool,
     ) -> Result<Chosen> {
+        Self::beside_projection(0.0, (p, a), method, trial)
+    }
+
+    /// The same where each iteration also spends this much on a `projection`.
+    pub(crate) fn beside_projection(
+        projection: f64,
+        (p, a): (Entries, Entries),
+        method: Option<KktMethod>,
+        trial: bool,
+    ) -> Result<Chosen> {
         let (rows, variables) = a.products().shape();
         let mut choice = Self::new(p.products(), a.products(), method.is_some());
+        choice.unit += projection;
         let (p, a) = match (p, a) {
             (p, a) if method == Some(KktMethod::Linearized) => {
                 return Ok(Chosen::Linearize(p, a, choice));

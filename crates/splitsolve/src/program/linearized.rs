@@ -260,6 +260,46 @@ impl Iteration {
         self.weight = weight;
     }
 
+    /// [`Iteration::ascend`] for rows that are measured from `b`.
+    pub(crate) fn ascend_from(&self, b: &[f64], t: &mut [f64], room: &mut [f64]) {
+        self.a.update(&self.reflected, t, room, &|first, ax, t| {
+            let (rho, len) = (self.rho, t.len());
+            let [y, steps, b] =
+                [&self.y[..], &self.row_weights[..], b].map(|all| &all[first..][..len]);
+            vectorized(
+                #[inline(always)]
+                || {
+                    let rows = y.iter().zip(steps).zip(ax.iter().zip(b));
+                    for (t, ((y, step), (ax, b))) in t.iter_mut().zip(rows) {
+                        *t = y + rho * step * (ax - b);
+                    }
+                },
+            );
+        });
+    }
+
+    /// [`Iteration::complete`] in parts: the state `y`, and what updates a part of it from `y+`.
+    #[allow(clippy::type_complexity)]
+    pub(crate) fn completion(
+        &mut self,
+        weight: f64,
+    ) -> (&mut [f64], impl Fn(usize, &[f64], &mut [f64]) + Sync) {
+        self.weight = weight;
+        let anchors = &self.anchor_y[..];
+        let complete = move |first: usize, next: &[f64], y: &mut [f64]| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    let anchors = anchors.get(first..).unwrap_or_default();
+                    for ((y, next), &anchor) in y.iter_mut().zip(next).zip(anchors) {
+                        *y = blend(anchor, 2.0 * next - *y, weight);
+                    }
+                },
+            );
+        };
+        (&mut self.y, complete)
+    }
+
     /// `|T(w) - w|` for the recorded `(x+, y+)`, before the step is completed. `dx` and `image`
     /// are room over the variables and the rows.
     pub(crate) fn residual(

@@ -9,6 +9,7 @@ use splitsolve_linalg::{Coefficients, Entries, Kkt, KktCost, KktMethod, Matrix, 
 
 use super::choice::{Choice, Chosen};
 use super::linearized::Iteration;
+use super::single_rows::WithSingleRows;
 use super::stopping::Cost;
 use crate::Result;
 
@@ -26,6 +27,8 @@ enum Algebra {
 #[derive(Clone, Debug)]
 pub(crate) struct System {
     algebra: Algebra,
+    /// `A`, if it has rows that the linearized iteration leaves out.
+    whole: Option<WithSingleRows>,
     pub(crate) work: KktCost,
     pub(crate) q: Vec<f64>,
     /// The largest entry in each row of `P`.
@@ -55,17 +58,35 @@ impl System {
         run: &mut Run<'_>,
     ) -> Result<Self> {
         let trial = !run.settings.textbook;
-        match run.timed(|p| &mut p.factorization, |_| Choice::make(p, a, method, trial))? {
-            Chosen::Factor(kkt) => Ok(Self::new(kkt, cost)),
+        let chosen = run.timed(|p| &mut p.factorization, |_| Choice::make(p, a, method, trial))?;
+        Ok(Self::of(chosen, cost, run))
+    }
+
+    /// The system of a decision that has been made.
+    pub(crate) fn of(chosen: Chosen, cost: Cost, run: &mut Run<'_>) -> Self {
+        match chosen {
+            Chosen::Factor(kkt) => Self::new(kkt, cost),
             Chosen::Linearize(p, a, choice) => {
                 let (rows, variables) = a.products().shape();
                 let curvatures = curvatures(&p, &vec![1.0; variables]);
                 let iteration = run.timed(|p| &mut p.scaling, |_| Iteration::new(p, a));
                 let work = KktCost { products: iteration.work(), ..KktCost::default() };
                 let algebra = Algebra::Linearized(iteration.into(), choice.into());
-                Ok(Self::with(rows, work, algebra, curvatures, cost))
+                Self::with(rows, work, algebra, curvatures, cost)
             }
         }
+    }
+
+    /// Appends to `A` rows of one entry each, which a linearized iteration does not see.
+    pub(crate) fn append_single_rows(&mut self, columns: Vec<u32>, values: Vec<f64>) {
+        let (rows, general) = (self.rows() + values.len(), self.iteration().0.a.clone());
+        (self.rho, self.inverse_rho) = (vec![0.0; rows + self.q.len()], vec![0.0; rows]);
+        self.whole = Some(WithSingleRows { general, columns, values });
+    }
+
+    /// The row, the column and the entry of each of those, until the system takes a factor.
+    pub(crate) fn single_rows(&self) -> impl Iterator<Item = (usize, usize, f64)> {
+        self.whole.iter().flat_map(WithSingleRows::entries)
     }
 
     fn with(
@@ -79,6 +100,7 @@ impl System {
         let variables = curvatures.len();
         Self {
             algebra,
+            whole: None,
             work,
             q: vec![0.0; variables],
             curvatures,
@@ -93,9 +115,10 @@ impl System {
     /// The scaled `A`.
     #[inline]
     pub(crate) fn a(&self) -> &dyn Coefficients {
-        match &self.algebra {
-            Algebra::Factor(kkt) => kkt.a(),
-            Algebra::Linearized(iteration, _) => &*iteration.a,
+        match (&self.algebra, &self.whole) {
+            (Algebra::Factor(kkt), _) => kkt.a(),
+            (_, Some(whole)) => whole,
+            (Algebra::Linearized(iteration, _), None) => &*iteration.a,
         }
     }
 
@@ -143,10 +166,11 @@ impl System {
 
     /// Becomes direct if that costs no more than `budget` linearized iterations.
     pub(crate) fn reconsider(&mut self, budget: f64) -> Result<()> {
-        if let Algebra::Linearized(iteration, choice) = &mut self.algebra
-            && let Some(kkt) = choice.reconsider(&*iteration.p, &*iteration.a, budget)?
-        {
-            self.curvatures = row_maxima(kkt.p(), &vec![1.0; self.q.len()]);
+        let Algebra::Linearized(iteration, choice) = &mut self.algebra else { return Ok(()) };
+        let a: &dyn Coefficients =
+            if let Some(whole) = &self.whole { whole } else { &*iteration.a };
+        if let Some(kkt) = choice.reconsider(&*iteration.p, a, budget)? {
+            (self.curvatures, self.whole) = (row_maxima(kkt.p(), &vec![1.0; self.q.len()]), None);
             (self.work, self.algebra) = (kkt.cost(), Algebra::Factor(kkt.into()));
         }
         Ok(())

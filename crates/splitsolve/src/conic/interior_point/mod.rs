@@ -52,7 +52,7 @@ const REPRESENTATIVE: f64 = 0.1;
 /// A point with this error shows that there is a solution, at least up to rounding in the data.
 const NEARLY_SOLVED: f64 = 1e-3;
 
-/// An attempt that has not cut `mu` to this says nothing of the solution's sizes.
+/// A rescaled attempt that has not cut `mu` to this says nothing of the solution's sizes.
 const INFORMATIVE_MU: f64 = 1e-3;
 
 /// Once `mu` has fallen to this from 1, the steps only follow rounding.
@@ -94,7 +94,7 @@ fn step_work(model: &Model) -> Option<f64> {
     // What a step spends on each row, and on each curved cone, outside the linear system.
     const ROW_WORK: f64 = 60.0;
     const CONE_WORK: f64 = 500.0;
-    let (cost, a) = (model.system.work, model.a().to_sparse(Layout::RowMajor));
+    let (cost, a) = (model.system.work, model.system.kkt().a().to_sparse(Layout::RowMajor));
     let mut work = cost.factorization + 5.0 * (cost.solve + cost.products);
     let (mut entries, mut last_seen_in) = (0.0, vec![usize::MAX; a.cols()]);
     for (at, block) in model.blocks().iter().enumerate() {
@@ -211,7 +211,9 @@ impl InteriorPoint {
         let Some(model) = model.around(&self.anchor.0, self.anchor.1)? else { return Ok(false) };
         let mut embedding = Embedding::new(&model);
         embedding.start(&model, None);
-        self.rescaled = Some(Box::new(Rescaled { problem: ConeSplitting::new(model), embedding }));
+        let mut problem = ConeSplitting::new(model);
+        problem.best.x.copy_from_slice(&problem.model.center);
+        self.rescaled = Some(Box::new(Rescaled { problem, embedding }));
         Ok(true)
     }
 }
@@ -230,6 +232,10 @@ impl Finisher<ConeSplitting> for InteriorPoint {
         driver: &mut Driver,
         run: &mut Run<'_>,
     ) -> Result<Option<Method>, Halt> {
+        if attempt > 0 {
+            problem.point.assign(1.0, &problem.best);
+            problem.try_columns_as_rays()?;
+        }
         let (model, error) = (&problem.model, driver.best().error());
         if attempt == 0 {
             (self.began_warm, self.rescaled) = (error < 1.0, None);
@@ -247,7 +253,7 @@ impl Finisher<ConeSplitting> for InteriorPoint {
             problem.certifier.reset();
         } else if rescalings > MOST_RESCALINGS
             || !run.settings.scales()
-            || self.attempt.mu > INFORMATIVE_MU
+            || (rescalings > 1 && self.attempt.mu > INFORMATIVE_MU)
             || !self.rescale(model)?
         {
             return Ok(None);
@@ -315,6 +321,9 @@ impl Finisher<ConeSplitting> for InteriorPoint {
         let searches = !passes && embedding.kappa > embedding.tau && may_prove;
         let proved = if searches { problem.search_for_proof()? } else { None };
         self.rescaled.iter().for_each(|rescaled| rescaled.copy_back(original, proved));
+        if passes {
+            original.try_columns_as_rays()?;
+        }
         if refines {
             (self.unrefined, self.refinements) =
                 (Some((original.point.clone(), measures)), self.refinements + 1);

@@ -7,13 +7,15 @@ use splitsolve_linalg::vector::{self, axpy, dot, norm_inf};
 
 use super::linear::positive_step;
 use super::scaling::{Form, Pair};
-use super::system::{Member, System, Unknowns};
+use super::system::{Member, System, Unknowns, follows_stall};
 
 use crate::conic::model::Model;
 use crate::conic::point::Point;
 
-/// A direction may miss its equations by this fraction of the residuals that it is to remove.
+/// A direction may miss its equations by this fraction of the residuals that it is to remove,
 const ACCURACY: f64 = 1e-3;
+/// or after a stall by this one.
+const FULL_ACCURACY: f64 = 1e-9;
 
 /// After a step shorter than this, the direction is found again, more cautiously.
 const SHORT_STEP: f64 = 0.1;
@@ -228,7 +230,8 @@ impl Embedding {
         let Some(mu) = mu else {
             return self.system.solve_unchecked(model, right, &mut self.solved, run);
         };
-        let accuracy = |residual: &[f64]| ACCURACY * norm_inf(residual).max(mu);
+        let fraction = if follows_stall(model) { FULL_ACCURACY } else { ACCURACY };
+        let accuracy = |residual: &[f64]| fraction * norm_inf(residual).max(mu);
         let accuracy = (accuracy(&residuals.x), accuracy(&residuals.y));
         self.is_exact = self.system.solve(model, right, accuracy, &mut self.solved, run);
     }

@@ -33,6 +33,13 @@ const MOST_CORRECTIONS: usize = 8;
 /// equalities contradict each other. The regularised one then points to the certificate.
 const LARGEST_CORRECTION: f64 = 1e4;
 
+/// Whether the model is a rescaled one. Along nearly dependent columns a small error in the system
+/// is a long step, and no scaling shows that. So such a model takes the stabler factor, and lets
+/// the corrections go as far as they can.
+pub(super) fn follows_stall(model: &Model) -> bool {
+    model.change.is_some()
+}
+
 /// A cone, and its place in the system.
 #[derive(Debug)]
 pub(super) struct Member {
@@ -109,7 +116,8 @@ fn scaling(block: &Block, a: &Sparse<'_>) -> Box<dyn Scaling> {
 
 /// The system's entries from `P` and `A`, below the diagonal.
 fn fixed_entries(model: &Model, members: &[Member]) -> Vec<(usize, usize, f64)> {
-    let [p, a] = [model.p(), model.a()].map(|matrix| matrix.to_sparse(Layout::RowMajor));
+    let kkt = model.system.kkt();
+    let [p, a] = [kkt.p(), kkt.a()].map(|matrix| matrix.to_sparse(Layout::RowMajor));
     let mut entries: Vec<_> = p.entries().filter(|entry| entry.0 > entry.1).collect();
     for member in members.iter().filter(|member| member.form != Form::Eliminated) {
         for (row, place) in member.rows.clone().zip(member.places.0..) {
@@ -124,7 +132,8 @@ fn fixed_entries(model: &Model, members: &[Member]) -> Vec<(usize, usize, f64)> 
 
 impl System {
     pub(super) fn new(model: &Model) -> Self {
-        let (a, mut positive) = (model.a().to_sparse(Layout::RowMajor), model.system.q.len());
+        let (a, mut positive) =
+            (model.system.kkt().a().to_sparse(Layout::RowMajor), model.system.q.len());
         let mut members = Vec::with_capacity(model.blocks().len());
         for block in model.blocks() {
             let scaling = scaling(block, &a);
@@ -154,7 +163,7 @@ impl System {
     /// Takes new values of `P` and `A`, and keeps the analysis.
     pub(super) fn reread(&mut self, model: &Model) {
         self.assembly.forget_pattern();
-        let a = model.a().to_sparse(Layout::RowMajor);
+        let a = model.system.kkt().a().to_sparse(Layout::RowMajor);
         for (member, block) in self.members.iter_mut().zip(model.blocks()) {
             if let Cone::Psd(_) = block.cone {
                 member.scaling = scaling(block, &a);
@@ -167,10 +176,11 @@ impl System {
         self.assemble(model, run);
         run.check_limits()?;
         let assembly = &mut self.assembly;
+        let of_variables =
+            if follows_stall(model) { ROW_REGULARIZATION } else { VARIABLE_REGULARIZATION };
         for (at, entry) in assembly.diagonal.iter_mut().enumerate() {
             *entry *= 1.0 + RELATIVE_REGULARIZATION;
-            *entry +=
-                if at < self.positive { VARIABLE_REGULARIZATION } else { -ROW_REGULARIZATION };
+            *entry += if at < self.positive { of_variables } else { -ROW_REGULARIZATION };
         }
         if assembly.fixed.is_none() {
             let pattern = assembly.learn_pattern(fixed_entries(model, &self.members))?;
@@ -188,7 +198,7 @@ impl System {
 
     fn assemble(&mut self, model: &Model, run: &mut Run<'_>) {
         let assembly = &mut self.assembly;
-        assembly.begin(&model.p().diagonal());
+        assembly.begin(&model.system.kkt().p().diagonal());
         for member in &mut self.members {
             assembly.places = member.places;
             member.scaling.assemble(assembly, &mut || run.wants_to_stop());
@@ -241,7 +251,8 @@ impl System {
                 }
                 let length = image.dot(&self.errors, accuracy) / image.dot(image, accuracy);
                 if !length.is_normal()
-                    || length.abs() * correction.size() > LARGEST_CORRECTION * out.size()
+                    || !follows_stall(model)
+                        && length.abs() * correction.size() > LARGEST_CORRECTION * out.size()
                 {
                     break;
                 }

@@ -2,18 +2,35 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use splitsolve_linalg::vector::{dot, norm2, scale};
+use splitsolve_linalg::vector::{dot, scale};
 
 /// Projects `x`, in place, onto the cone `|x[1..]| <= x[0]`.
+#[inline]
 pub fn project_second_order(x: &mut [f64]) {
-    let Some((bound, rest)) = x.split_first_mut() else { return };
-    let norm = norm2(rest);
-    if norm <= -*bound {
-        x.fill(0.0);
-    } else if norm > *bound {
-        *bound = (*bound + norm) / 2.0;
-        scale(*bound / norm, rest);
+    // Small cones come in thousands, so each short length gets its own code, with no branch.
+    match x.len() {
+        0 => {}
+        2 => shrink(&mut x[..2]),
+        3 => shrink(&mut x[..3]),
+        4 => shrink(&mut x[..4]),
+        5 => shrink(&mut x[..5]),
+        _ => shrink(x),
     }
+}
+
+#[inline(always)]
+fn shrink(x: &mut [f64]) {
+    let (bound, rest) = x.split_at_mut(1);
+    let squares = if rest.len() < 5 { rest.iter().map(|v| v * v).sum() } else { dot(rest, rest) };
+    let norm = f64::sqrt(squares);
+    let middle = 0.5 * (bound[0] + norm);
+    // At the origin the quotient is NaN, and counts as 1.
+    let factor = middle / norm;
+    let factor = if factor < 1.0 { factor } else { 1.0 };
+    let factor = if factor > 0.0 { factor } else { 0.0 };
+    let least = if middle > 0.0 { middle } else { 0.0 };
+    bound[0] = if bound[0] < least { least } else { bound[0] };
+    rest.iter_mut().for_each(|entry| *entry *= factor);
 }
 
 /// Maps the second-order cone onto the rotated one, `2 x[0] x[1] >= |x[2..]|²`, and back.
