@@ -14,6 +14,10 @@ const INTERRUPT_PERIOD: f64 = 0.05;
 /// iterations in all. That is 100 default budgets, the multiple at which the diagnosis finds a stall.
 const HORIZON: f64 = 2.5e7;
 
+/// An LP's worst entry improves in steps, and can stand still while the run grows threefold. So a
+/// converging run may reach this many times its length before it must show a rate again.
+const PLATEAU: usize = 3;
+
 /// What a process can ask the others to stop for, most urgent first. The first is an error.
 const VOTES: [Option<Status>; 3] = [None, Some(Status::Interrupted), Some(Status::TimeLimit)];
 
@@ -85,12 +89,11 @@ impl<'a> Run<'a> {
         self.iteration_limit.saturating_sub(self.iterations)
     }
 
-    /// Lets a converging linearized run go on past the default limit, by half of its length so far:
-    /// its error falls in steps, with long plateaus between them. It rests on counts and on measures
+    /// Lets a converging linearized run go on past the default limit. It rests on counts and on measures
     /// that all processes share, so they decide alike.
     pub fn extend_default_limit(&mut self) {
         if self.settings.given_max_iter().is_none() {
-            self.iteration_limit = self.iteration_limit.max(self.iterations + self.iterations / 2);
+            self.iteration_limit = self.iteration_limit.max(PLATEAU * self.iterations);
         }
     }
 

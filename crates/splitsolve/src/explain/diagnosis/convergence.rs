@@ -46,7 +46,7 @@ pub(super) fn findings(run: &Solution) -> Vec<Finding> {
         return Vec::new();
     }
     let mut findings = Vec::from_iter(poor_scaling(run));
-    let history = History::new(run.trace.points());
+    let history = History::new(run.trace.points(), evidence.linearized);
     if run.status == Status::NumericalFailure {
         findings.push(breakdown(run));
     } else if converged {
@@ -189,7 +189,7 @@ fn settled_early(history: &History<'_>) -> Option<Finding> {
     })
 }
 
-/// Extrapolates the fall of the error over the later half of the run.
+/// Extrapolates the fall of the error over the later part of the run.
 fn progress(run: &Solution, history: &History<'_>) -> Finding {
     let ((before, now), span) = (history.best_excess(), history.span());
     let done = run.iterations.max(1);
