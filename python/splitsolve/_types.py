@@ -1,8 +1,9 @@
 """The types that annotations share."""
 
 from collections.abc import Callable
+from os import PathLike
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +15,11 @@ Array: TypeAlias = NDArray[np.float64]
 
 #: A NumPy array, a SciPy sparse matrix, nested lists or a DataFrame.
 MatrixLike: TypeAlias = Any
+
+#: How a program's linear systems are solved. `cg` is another name for `linearized`.
+LinearSolver: TypeAlias = Literal["dense", "sparse", "linearized", "cg"] | None
+
+Checkpoint: TypeAlias = str | PathLike[str] | None
 
 
 class Settings(TypedDict, total=False):

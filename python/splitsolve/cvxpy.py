@@ -13,7 +13,7 @@ from ._arrays import NO_LIMIT
 from ._extras import needs
 from ._native import Result, __version__
 from ._native.conic import Conic
-from ._types import Array
+from ._types import Array, LinearSolver
 
 with needs("cvxpy"):
     import cvxpy.settings as keys
@@ -47,13 +47,14 @@ class _Kept:
     solver: Conic
     cones: list[cones.Cone]
     matrices: dict[str, Any]
+    linear_solver: LinearSolver
 
 
 class SplitSolve(ConicSolver):
     """splitsolve as a CVXPY solver.
 
-    Options are the library's settings, given here or to `problem.solve`. The library's own result
-    is in `problem.solver_stats.extra_stats`.
+    Options are the library's settings and `linear_solver`, given here or to `problem.solve`. The
+    library's own result is in `problem.solver_stats.extra_stats`.
     """
 
     SUPPORTED_CONSTRAINTS: ClassVar = [
@@ -128,9 +129,10 @@ class SplitSolve(ConicSolver):
     ) -> Result:
         """Solve, from the last answer and factorisation if `warm_start` allows."""
         cache = {} if solver_cache is None else solver_cache
-        kept = cache[self.name()] = _load(data, cache.get(self.name()) if warm_start else None)
         settings = {"verbose": verbose, **self.settings, **solver_opts}
         settings.pop("use_quad_obj", None)
+        last = cache.get(self.name()) if warm_start else None
+        kept = cache[self.name()] = _load(data, settings.pop("linear_solver", None), last)
         return kept.solver.solve(warn=False, **settings)
 
     def invert(self, solution: Result, inverse_data: Any) -> Solution:
@@ -191,8 +193,8 @@ def _cones(dims: Any) -> list[cones.Cone]:
     ]
 
 
-def _load(data: dict[str, Any], kept: _Kept | None) -> _Kept:
-    """Put the data in the kept solver if it has the same shape, or else in a new one."""
+def _load(data: dict[str, Any], linear_solver: LinearSolver, kept: _Kept | None) -> _Kept:
+    """Put the data in the kept solver if it has the same shape and method, or else in a new one."""
     listed = [*_cones(data[ConicSolver.DIMS]), cones.Nonnegative(data["bound_rows"])]
     matrices = {"P": data.get(keys.P), "A": data[keys.A]}
     vectors = {
@@ -201,12 +203,14 @@ def _load(data: dict[str, Any], kept: _Kept | None) -> _Kept:
         "lb": data[keys.LOWER_BOUNDS],
         "ub": data[keys.UPPER_BOUNDS],
     }
-    if kept is None or kept.cones != listed or _shapes(kept.matrices) != _shapes(matrices):
-        return _Kept(Conic(cones=listed, **matrices, **vectors), listed, matrices)
+    form = listed, _shapes(matrices), linear_solver
+    if kept is None or (kept.cones, _shapes(kept.matrices), kept.linear_solver) != form:
+        solver = Conic(cones=listed, linear_solver=linear_solver, **matrices, **vectors)
+        return _Kept(solver, listed, matrices, linear_solver)
     old = kept.matrices
     changed = {name: M for name, M in matrices.items() if M is not None and (old[name] != M).nnz}
     kept.solver.update(**vectors, **changed)
-    return _Kept(kept.solver, listed, matrices)
+    return _Kept(kept.solver, listed, matrices, linear_solver)
 
 
 def _shapes(matrices: dict[str, Any]) -> list[tuple[int, int] | None]:

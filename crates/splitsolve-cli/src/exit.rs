@@ -44,7 +44,11 @@ impl Failure {
 
     /// The problem in this file is wrong, which only the solver noticed.
     pub(crate) fn in_file(path: &Path, error: splitsolve::Error) -> Self {
-        Self::input(format_args!("{}: {error}", path.display()))
+        match error {
+            // These name their own file, such as a checkpoint.
+            splitsolve::Error::Format { .. } | splitsolve::Error::Io { .. } => Self::input(error),
+            _ => Self::input(format_args!("{}: {error}", path.display())),
+        }
     }
 
     /// The flags are wrong.

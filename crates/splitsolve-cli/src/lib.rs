@@ -3,6 +3,7 @@
 //! Each subcommand is a module with its arguments and a `run`.
 
 mod check;
+mod engine;
 mod exit;
 mod files;
 mod fit;
@@ -72,7 +73,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>, connect: mpi::Connect) -> u
 impl Command {
     fn run(self, connect: mpi::Connect) -> Result<Exit, Failure> {
         match self {
-            Self::Solve(solve) => solve.run(),
+            Self::Solve(solve) => solve.run(connect),
             Self::Fit(fit) => fit.run(connect),
             Self::Predict(predict) => predict.run(),
             Self::Check(check) => check.run(),

@@ -5,11 +5,14 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 use splitsolve::explain::significant;
-use splitsolve::formats::{self, Problem};
+use splitsolve::formats::{Problem, SpreadProblem};
+use splitsolve::linalg::KktMethod;
 use splitsolve::{Solution, Status};
 
+use crate::engine::EngineFlags;
 use crate::exit::{Exit, Failure};
 use crate::files::{RUN_FORMAT, TitledRun};
+use crate::mpi::Connect;
 use crate::outputs::{Answer, OutputFlags};
 use crate::progress::Progress;
 use crate::settings::SettingFlags;
@@ -22,7 +25,8 @@ const LISTED_VARIABLES: usize = 12;
 const EXAMPLES: &str = "\
 Examples:
   splitsolve solve portfolio.qps
-  splitsolve solve model.mps.gz --tol 1e-8 --output run.json --report run.html";
+  splitsolve solve model.mps.gz --tol 1e-8 --output run.json --report run.html
+  mpiexec -n 8 splitsolve solve huge.mps --engine mpi --checkpoint state";
 
 /// Solve a linear, quadratic or cone program from a file
 #[derive(clap::Args)]
@@ -30,27 +34,60 @@ Examples:
 pub(crate) struct Solve {
     /// The problem: MPS, QPS, SDPA or CBF, gzipped or not
     file: PathBuf,
+    /// How to solve the linear systems [default: chosen by their cost]
+    #[arg(long, value_name = "METHOD")]
+    linear_solver: Option<LinearSolver>,
     #[command(flatten)]
     outputs: OutputFlags,
     #[command(flatten)]
     settings: SettingFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LinearSolver {
+    /// A dense factor
+    Dense,
+    /// A sparse factor
+    Sparse,
+    /// None: linearized ADMM, which needs only products
+    #[value(alias = "cg")]
+    Linearized,
+}
+
+impl From<LinearSolver> for KktMethod {
+    fn from(solver: LinearSolver) -> Self {
+        match solver {
+            LinearSolver::Dense => Self::Dense,
+            LinearSolver::Sparse => Self::Sparse,
+            LinearSolver::Linearized => Self::Linearized,
+        }
+    }
 }
 
 impl Solve {
-    pub(crate) fn run(self) -> Result<Exit, Failure> {
-        let mut settings = self.settings.settings()?;
-        self.outputs.check(&[&self.file])?;
-        let progress = Progress::start(&settings);
-        let problem = formats::read_with(&self.file, &settings)?;
-        progress.follow(&mut settings);
-        let solution = problem.solve(&settings).map_err(|e| Failure::in_file(&self.file, e))?;
+    /// Solves on all ranks. The first puts out the result.
+    pub(crate) fn run(self, connect: Connect) -> Result<Exit, Failure> {
+        let check = || self.outputs.check(&[&self.file]);
+        let (world, mut settings) = self.engine.start(connect, &self.settings, check)?;
+        let progress = (world.rank() == 0).then(|| Progress::start(&settings));
+        let mut spread = SpreadProblem::read(&self.file, world.clone(), &settings)?;
+        spread.set_method(self.linear_solver.map(Into::into));
+        progress.iter().for_each(|progress| progress.follow(&mut settings));
+        let solution = spread.solve(self.engine.checkpoint(), &settings);
+        let solution = solution.map_err(|error| Failure::in_file(&self.file, error))?;
         drop(progress);
+        if world.rank() != 0 {
+            return Ok(Exit::Success);
+        }
 
+        let problem = spread.outline();
         let (constraints, variables) = problem.shape();
         let name = self.file.file_name().unwrap_or_default().display();
         let title = format!("{name}, {variables} variables, {constraints} constraints");
         let run = TitledRun { title, solution };
-        self.outputs.deliver(&run, &Point::of(&run.solution, &problem))
+        self.outputs.deliver(&run, &Point::of(&run.solution, problem))
     }
 }
 

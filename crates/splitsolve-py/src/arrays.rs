@@ -87,7 +87,11 @@ pub(crate) fn matrix(value: &Bound<'_, PyAny>, name: &str) -> PyResult<Matrix<'s
     }
 }
 
-fn borrow_matrix(value: &Bound<'_, PyAny>, name: &str) -> PyResult<Option<Matrix<'static>>> {
+/// The matrix, if its layout needs no conversion.
+pub(crate) fn borrow_matrix(
+    value: &Bound<'_, PyAny>,
+    name: &str,
+) -> PyResult<Option<Matrix<'static>>> {
     let invalid = |error| wrong(name, format!("is not a valid matrix: {error}"));
     if let Ok(array) = value.cast_exact::<PyArrayDyn<f64>>() {
         let (&[rows, cols], Some(entries)) = (array.shape(), share(array)) else { return Ok(None) };

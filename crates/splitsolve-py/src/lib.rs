@@ -8,6 +8,7 @@ mod distributed;
 mod errors;
 mod explain;
 mod models;
+mod program;
 mod qp;
 mod result;
 mod settings;

@@ -87,7 +87,10 @@ fn overlay(mut settings: Settings, keywords: Option<&Bound<'_, PyDict>>) -> PyRe
     Ok(settings)
 }
 
-fn typed<'py, T: FromPyObjectOwned<'py>>(name: &str, value: &Bound<'py, PyAny>) -> PyResult<T> {
+pub(crate) fn typed<'py, T: FromPyObjectOwned<'py>>(
+    name: &str,
+    value: &Bound<'py, PyAny>,
+) -> PyResult<T> {
     value
         .extract()
         .map_err(|_| PyTypeError::new_err(format!("{name} must be a number, not {value:?}")))

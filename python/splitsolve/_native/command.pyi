@@ -1,7 +1,7 @@
 from os import PathLike
 from typing import Any, Unpack, final
 
-from .._types import Array, MatrixLike, Settings
+from .._types import Array, Checkpoint, LinearSolver, MatrixLike, Settings
 from . import Result
 
 @final
@@ -21,7 +21,13 @@ class Problem:
     constant: float
     maximize: bool
     names: dict[str, list[str]]
-    def solve(self, **settings: Unpack[Settings]) -> Result:
+    def solve(
+        self,
+        *,
+        linear_solver: LinearSolver = None,
+        checkpoint: Checkpoint = None,
+        **settings: Unpack[Settings],
+    ) -> Result:
         """Solve it. The result's `value` and `multiplier` take the file's names."""
 
 def run(args: list[str]) -> int:

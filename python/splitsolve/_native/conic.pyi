@@ -1,9 +1,9 @@
 from collections.abc import Iterable
-from typing import Unpack, final
+from typing import Any, Unpack, final
 
 from numpy.typing import ArrayLike
 
-from .._types import MatrixLike, Settings
+from .._types import Checkpoint, LinearSolver, MatrixLike, Settings
 from ..cones import Cone
 from . import Result
 
@@ -11,13 +11,17 @@ class _ConicKeywords(Settings, total=False):
     lb: ArrayLike | None
     ub: ArrayLike | None
     constant: float
+    linear_solver: LinearSolver
 
 def solve_conic(
     P: MatrixLike | None,
     q: ArrayLike | None,
     A: MatrixLike | None,
     b: ArrayLike | None,
-    cones: Iterable[Cone] | Cone,
+    cones: Iterable[Cone] | Cone | None,
+    *,
+    comm: Any = None,
+    checkpoint: Checkpoint = None,
     **keywords: Unpack[_ConicKeywords],
 ) -> Result:
     """Minimise `x'Px / 2 + q'x + constant` subject to `Ax + s = b`, with `s` in the cones."""

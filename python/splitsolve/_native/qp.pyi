@@ -1,16 +1,16 @@
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Unpack, final
+from typing import Any, Unpack, final
 
 from numpy.typing import ArrayLike
 
-from .._types import MatrixLike, Settings
+from .._types import Checkpoint, LinearSolver, MatrixLike, Settings
 from . import Result
 
 class _QpKeywords(Settings, total=False):
     lb: ArrayLike | None
     ub: ArrayLike | None
     constant: float
-    linear_solver: Literal["dense", "sparse", "cg"] | None
+    linear_solver: LinearSolver
 
 def solve_qp(
     P: MatrixLike | None,
@@ -18,6 +18,9 @@ def solve_qp(
     A: MatrixLike | None = None,
     l: ArrayLike | None = None,
     u: ArrayLike | None = None,
+    *,
+    comm: Any = None,
+    checkpoint: Checkpoint = None,
     **keywords: Unpack[_QpKeywords],
 ) -> Result:
     """Minimise `x'Px / 2 + q'x + constant` subject to `l <= Ax <= u` and `lb <= x <= ub`."""

@@ -13,6 +13,7 @@ use splitsolve::linalg::with_threads;
 use splitsolve::models::{self, Alphas, CrossValidation, Data, Folds, LinearModel};
 use splitsolve::{Names, Settings};
 
+use crate::engine::EngineFlags;
 use crate::exit::{Exit, Failure};
 use crate::files::TitledRun;
 use crate::mpi::Connect;
@@ -58,7 +59,7 @@ pub(crate) struct Fit {
     #[command(flatten)]
     settings: SettingFlags,
     #[command(flatten)]
-    engine: shards::EngineFlags,
+    engine: EngineFlags,
 }
 
 /// A fit at the `alpha` that was given, or the search that chose one.
@@ -69,7 +70,7 @@ enum Outcome {
 
 impl Fit {
     pub(crate) fn run(self, connect: Connect) -> Result<Exit, Failure> {
-        if self.engine.keep_shards() {
+        if self.engine.are_given() {
             return self.run_on_shards(connect);
         }
         let mut settings = self.settings.settings()?;

@@ -39,21 +39,27 @@ fn naive_products(matrix: &Matrix<'_>, x: &[f64], y: &[f64]) -> [Vec<f64>; 4] {
 fn stored_and_sliced_forms_match_the_entries() {
     let rng = &mut Rng::with_seed(0);
     for (rows, cols) in [(0, 3), (1, 1), (7, 3), (512, 40), (1300, 1025)] {
-        let (matrix, x, y) = (ragged(rng, rows, cols), random_vector(rng, cols), random_vector(rng, rows));
+        let (matrix, x, y) =
+            (ragged(rng, rows, cols), random_vector(rng, cols), random_vector(rng, rows));
         let expected = naive_products(&matrix, &x, &y);
         let dense = matrix.to_dense(Layout::RowMajor).into_owned().into();
         let by_columns = matrix.to_sparse(Layout::ColumnMajor).into_owned().into();
         let [kept_rows, kept_cols] =
             [rows, cols].map(|len| (0..len as u32).filter(|_| rng.bool()).collect::<Vec<_>>());
         let whole = matrix.to_dense(Layout::RowMajor);
-        let entry = |&row: &u32| kept_cols.iter().map(|&col| whole.get(row as usize, col as usize)).collect::<Vec<_>>();
+        let entry = |&row: &u32| {
+            kept_cols.iter().map(|&col| whole.get(row as usize, col as usize)).collect::<Vec<_>>()
+        };
         let part: Vec<f64> = kept_rows.iter().flat_map(entry).collect();
         for stored in [matrix.clone(), by_columns, dense].map(Entries::Stored) {
             for form in [stored.products(), &*stored.clone().into_products(false)] {
                 for (found, expected) in products(form, &x, &y).iter().zip(&expected) {
                     assert_close(found, expected, 1e-11);
                 }
-                assert_eq!(form.to_matrix().unwrap().to_dense(Layout::RowMajor).values(), whole.values());
+                assert_eq!(
+                    form.to_matrix().unwrap().to_dense(Layout::RowMajor).values(),
+                    whole.values()
+                );
                 let selected = form.select(&kept_rows, &kept_cols).unwrap();
                 assert_eq!(selected.to_dense(Layout::RowMajor).values(), part);
             }

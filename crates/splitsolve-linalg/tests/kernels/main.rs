@@ -1,7 +1,7 @@
 //! Matrices and factorisations, against naive twins.
 
-mod estimates;
 mod coefficients;
+mod estimates;
 mod factorizations;
 mod matrices;
 mod structured;

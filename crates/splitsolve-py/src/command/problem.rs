@@ -11,8 +11,9 @@ use splitsolve::{Layout, Matrix, Settings, stored};
 
 use crate::conic::cones;
 use crate::errors::exception;
+use crate::qp::Optional;
 use crate::result::PyResultObject;
-use crate::{settings, solving};
+use crate::{program, solving};
 
 type Vector<'py> = Option<Bound<'py, PyArray1<f64>>>;
 
@@ -64,13 +65,17 @@ impl PyProblem {
     }
 
     /// Solve it. The result's `value` and `multiplier` take the file's names.
-    #[pyo3(signature = (**keywords))]
+    #[pyo3(signature = (*, linear_solver=None, checkpoint=None, **keywords))]
     fn solve(
         &self,
         py: Python<'_>,
+        linear_solver: Optional<'_, '_>,
+        checkpoint: Optional<'_, '_>,
         keywords: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<PyResultObject> {
-        solving::solve(py, settings::parse(keywords)?, |settings| self.0.solve(settings))
+        let mut problem = self.0.clone();
+        problem.set_method(program::method(linear_solver)?);
+        program::solve(py, [None, checkpoint], keywords, || Ok(problem))
     }
 
     /// The numbers of constraints and of variables.

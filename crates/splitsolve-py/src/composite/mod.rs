@@ -10,6 +10,7 @@ use pyo3::types::PyDict;
 use splitsolve::composite::{self, Constraint};
 
 pub(crate) use functions::objective;
+pub(crate) use operators::PyOperator;
 
 use splitsolve::functions::Parameter;
 

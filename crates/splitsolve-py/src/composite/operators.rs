@@ -13,7 +13,7 @@ use crate::errors::exception;
 /// A linear operator of the engine.
 #[pyclass(name = "Operator", module = "splitsolve._native.composite", frozen, from_py_object)]
 #[derive(Clone)]
-pub(super) struct PyOperator(pub(super) Operator);
+pub(crate) struct PyOperator(pub(crate) Operator);
 
 fn wrap(operator: linalg::Result<Operator>) -> PyResult<PyOperator> {
     operator.map(PyOperator).map_err(exception)

@@ -3,6 +3,7 @@
 use std::io;
 
 use numpy::{PyArray1, PyArrayMethods};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -48,18 +49,34 @@ impl Cluster for PythonCluster {
 /// An mpi4py communicator. The wheel cannot link MPI, since every cluster has its own.
 pub(crate) struct Communicator {
     comm: Py<PyAny>,
-    in_place: Py<PyAny>,
+    /// The module `mpi4py.MPI`.
+    mpi: Py<PyModule>,
     size: usize,
     rank: usize,
 }
 
 impl Communicator {
-    pub(super) fn new(comm: &Bound<'_, PyAny>) -> PyResult<Self> {
+    pub(crate) fn new(comm: &Bound<'_, PyAny>) -> PyResult<Self> {
+        if !comm.hasattr("allgather")? {
+            let message =
+                format!("comm must be an mpi4py communicator, not {}", comm.get_type().name()?);
+            return Err(PyTypeError::new_err(message));
+        }
         Ok(Self {
-            in_place: comm.py().import("mpi4py.MPI")?.getattr("IN_PLACE")?.unbind(),
+            mpi: comm.py().import("mpi4py.MPI")?.unbind(),
             size: comm.call_method0("Get_size")?.extract()?,
             rank: comm.call_method0("Get_rank")?.extract()?,
             comm: comm.clone().unbind(),
+        })
+    }
+
+    fn all_reduce(&self, values: &mut [f64], operation: &str) -> std::result::Result<(), Fault> {
+        Python::attach(|py| {
+            let (mpi, array) = (self.mpi.bind(py), PyArray1::from_slice(py, values));
+            let arguments = (mpi.getattr("IN_PLACE")?, &array, mpi.getattr(operation)?);
+            self.comm.call_method1(py, "Allreduce", arguments)?;
+            values.copy_from_slice(array.readonly().as_slice()?);
+            Ok(())
         })
     }
 
@@ -82,12 +99,11 @@ impl Reduce for Communicator {
     }
 
     fn sum(&self, values: &mut [f64]) -> std::result::Result<(), Fault> {
-        Python::attach(|py| {
-            let array = PyArray1::from_slice(py, values);
-            self.comm.call_method1(py, "Allreduce", (&self.in_place, &array))?;
-            values.copy_from_slice(array.readonly().as_slice()?);
-            Ok(())
-        })
+        self.all_reduce(values, "SUM")
+    }
+
+    fn max(&self, values: &mut [f64]) -> std::result::Result<(), Fault> {
+        self.all_reduce(values, "MAX")
     }
 
     fn gather(&self, message: &[u8]) -> std::result::Result<Vec<Vec<u8>>, Fault> {

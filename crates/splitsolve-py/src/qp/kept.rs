@@ -6,8 +6,9 @@ use pyo3::{PyTraverseError, PyVisit};
 use splitsolve::qp::{Qp, QpSolver, QpUpdate};
 use splitsolve::stored;
 
-use super::{Optional, bounds, matrix, method, problem};
+use super::{Optional, bounds, problem};
 use crate::errors::exception;
+use crate::program::{self, Coefficients, KeptOperators};
 use crate::result::PyResultObject;
 use crate::settings::KeptSettings;
 use crate::{arrays, solving};
@@ -19,17 +20,26 @@ use crate::{arrays, solving};
 pub(super) struct KeptQp {
     solver: QpSolver,
     settings: KeptSettings,
+    operators: KeptOperators,
     rows: usize,
     variables: usize,
 }
 
 impl KeptQp {
-    fn build(py: Python<'_>, qp: Qp<'_>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+    /// `given` are the arguments behind the problem's `P` and `A`.
+    fn build(
+        py: Python<'_>,
+        qp: Qp<'_>,
+        given: [Optional<'_, '_>; 2],
+        keywords: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
         let (settings, rows, variables) = (KeptSettings::new(py, keywords)?, qp.rows(), qp.q.len());
+        let mut operators = KeptOperators::default();
+        operators.keep(given, [&qp.p_operator, &qp.a_operator]);
         let solver =
             solving::detached(py, settings.parsed.clone(), |settings| QpSolver::new(qp, settings))?;
 
-        Ok(Self { solver, settings, rows, variables })
+        Ok(Self { solver, settings, operators, rows, variables })
     }
 }
 
@@ -48,14 +58,15 @@ impl KeptQp {
         lb: Optional<'_, 'py>,
         ub: Optional<'_, 'py>,
         constant: f64,
-        linear_solver: Option<&str>,
+        linear_solver: Optional<'_, 'py>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Self> {
         let data = problem([P, q, A, l, u, lb, ub])?;
         // A view is copied by the solver, so later writes to the caller's arrays cannot reach it.
         let (p, a) = (data.p.as_ref().map(|p| p.view()), data.a.as_ref().map(|a| a.view()));
-        let method = method(linear_solver)?;
-        Self::build(py, Qp { p, a, q: data.q.view(), constant, method, ..data.clone() }, keywords)
+        let method = program::method(linear_solver)?;
+        let view = Qp { p, a, q: data.q.view(), constant, method, ..data.clone() };
+        Self::build(py, view, [P, A], keywords)
     }
 
     /// Replace some of the data. On an error nothing changes.
@@ -77,10 +88,12 @@ impl KeptQp {
         let (l, u) = (bounds(l, "l", this.rows)?, bounds(u, "u", this.rows)?);
         let (lb, ub) = (bounds(lb, "lb", this.variables)?, bounds(ub, "ub", this.variables)?);
         let [q, l, u, lb, ub] = [&q, &l, &u, &lb, &ub].map(|vector| vector.as_deref());
-        let (p, a) = (matrix(P, "P")?, matrix(A, "A")?);
-        this.solver
-            .update(&QpUpdate { q, l, u, lb, ub, p, a, ..Default::default() })
-            .map_err(exception)
+        let Coefficients { matrix: p, operator: p_operator } = Coefficients::of(P, "P")?;
+        let Coefficients { matrix: a, operator: a_operator } = Coefficients::of(A, "A")?;
+        let update = QpUpdate { q, l, u, lb, ub, p, a, p_operator, a_operator };
+        this.solver.update(&update).map_err(exception)?;
+        this.operators.keep([P, A], [&update.p_operator, &update.a_operator]);
+        Ok(())
     }
 
     /// Solve from the last answer. Keywords override the problem's settings for this solve.
@@ -108,18 +121,29 @@ impl KeptQp {
 
     /// Rebuilds a pickled problem.
     #[staticmethod]
-    fn _restore(state: &[u8], keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
-        Self::build(keywords.py(), stored::from_bytes(state).map_err(exception)?, Some(keywords))
+    #[pyo3(signature = (state, keywords, P=None, A=None))]
+    fn _restore(
+        state: &[u8],
+        keywords: &Bound<'_, PyDict>,
+        P: Optional<'_, '_>,
+        A: Optional<'_, '_>,
+    ) -> PyResult<Self> {
+        let mut qp: Qp<'_> = stored::from_bytes(state).map_err(exception)?;
+        qp.p_operator = Coefficients::of(P, "P")?.operator;
+        qp.a_operator = Coefficients::of(A, "A")?.operator;
+        Self::build(keywords.py(), qp, [P, A], Some(keywords))
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, pyo3::types::PyTuple>> {
         let (py, this) = (this.py(), solving::exclusive(this)?);
         let state = PyBytes::new(py, &stored::to_bytes(&this.solver.problem()).map_err(exception)?);
-        (py.get_type::<Self>().getattr("_restore")?, (state, &this.settings.keywords))
+        let [p, a] = this.operators.0.each_ref().map(Option::as_ref);
+        (py.get_type::<Self>().getattr("_restore")?, (state, &this.settings.keywords, p, a))
             .into_pyobject(py)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.operators.traverse(&visit)?;
         visit.call(&self.settings.keywords)
     }
 

@@ -5,11 +5,13 @@ mod kept;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
-use splitsolve::linalg::{KktMethod, Storage};
+use splitsolve::Settings;
+use splitsolve::formats::Problem;
+use splitsolve::linalg::Storage;
 use splitsolve::qp::{self, Qp};
-use splitsolve::{Matrix, Settings};
 
 use crate::errors::exception;
+use crate::program::{self, Coefficients};
 use crate::result::PyResultObject;
 use crate::{arrays, settings, solving};
 
@@ -21,10 +23,6 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(solve_qp, module)?)?;
     module.add_function(wrap_pyfunction!(solve_qp_batch, module)?)?;
     module.add_class::<kept::KeptQp>()
-}
-
-pub(crate) fn matrix(value: Optional<'_, '_>, name: &str) -> PyResult<Option<Matrix<'static>>> {
-    value.filter(|value| !value.is_none()).map(|value| arrays::matrix(value, name)).transpose()
 }
 
 /// Bounds, of which one number stands for all `len`. In a list, `None` is no bound.
@@ -52,38 +50,29 @@ pub(crate) fn bounds(
 
 /// The problem made of `P`, `q`, `A`, `l`, `u`, `lb` and `ub`.
 fn problem([p, q, a, l, u, lb, ub]: [Optional<'_, '_>; 7]) -> PyResult<Qp<'static>> {
-    let (p, mut a) = (matrix(p, "P")?, matrix(a, "A")?);
-    let q = match (q.filter(|q| !q.is_none()), p.as_ref().or(a.as_ref())) {
+    let (p, mut a) = (Coefficients::of(p, "P")?, Coefficients::of(a, "A")?);
+    let q = match (q.filter(|q| !q.is_none()), p.shape().or(a.shape())) {
         (Some(q), _) => arrays::vector(q, "q")?,
-        (None, Some(matrix)) => vec![0.0; matrix.cols()].into(),
+        (None, Some((_, cols))) => vec![0.0; cols].into(),
         (None, None) => return Err(PyValueError::new_err("at least one of P, q and A is needed")),
     };
     // An empty list has no columns to count.
-    a.take_if(|a| a.rows() == 0 && a.cols() == 0);
-    let (rows, variables) = (a.as_ref().map_or(0, Matrix::rows), q.len());
+    a.matrix.take_if(|a| a.rows() == 0 && a.cols() == 0);
+    let (rows, variables) = (a.shape().map_or(0, |(rows, _)| rows), q.len());
     let (l, u) = (bounds(l, "l", rows)?, bounds(u, "u", rows)?);
     let (lb, ub) = (bounds(lb, "lb", variables)?, bounds(ub, "ub", variables)?);
-    Ok(Qp { p, a, l, u, lb, ub, ..Qp::new(q) })
-}
-
-fn method(linear_solver: Option<&str>) -> PyResult<Option<KktMethod>> {
-    match linear_solver {
-        None => Ok(None),
-        Some("dense") => Ok(Some(KktMethod::Dense)),
-        Some("sparse") => Ok(Some(KktMethod::Sparse)),
-        Some("linearized" | "cg") => Ok(Some(KktMethod::Linearized)),
-        Some(other) => Err(PyValueError::new_err(format!(
-            "linear_solver must be 'dense', 'sparse', 'linearized' or None, not '{other}'"
-        ))),
-    }
+    let (p_operator, a_operator) = (p.operator, a.operator);
+    Ok(Qp { p: p.matrix, a: a.matrix, p_operator, a_operator, l, u, lb, ub, ..Qp::new(q) })
 }
 
 /// Minimise `x'Px / 2 + q'x + constant` subject to `l <= Ax <= u` and `lb <= x <= ub`.
 ///
-/// `P` is symmetric, one triangle of a symmetric matrix, or `None`. The other keywords are the
-/// settings.
+/// `P` is symmetric, one triangle of a symmetric matrix, or `None`. `P` and `A` may be
+/// matrix-free operators. With `comm`, each MPI rank passes its own rows of `A`, `l` and `u`, and
+/// all pass the same other arguments. A run resumes from `checkpoint` if that file exists, and
+/// keeps it current. The other keywords are the settings.
 #[pyfunction]
-#[pyo3(signature = (P, q, A=None, l=None, u=None, *, lb=None, ub=None, constant=0.0, linear_solver=None, **keywords))]
+#[pyo3(signature = (P, q, A=None, l=None, u=None, *, lb=None, ub=None, constant=None, linear_solver=None, comm=None, checkpoint=None, **keywords))]
 #[expect(non_snake_case, clippy::too_many_arguments, reason = "the Python signature")]
 fn solve_qp<'py>(
     py: Python<'py>,
@@ -94,12 +83,17 @@ fn solve_qp<'py>(
     u: Optional<'_, 'py>,
     lb: Optional<'_, 'py>,
     ub: Optional<'_, 'py>,
-    constant: f64,
-    linear_solver: Option<&str>,
+    constant: Optional<'_, 'py>,
+    linear_solver: Optional<'_, 'py>,
+    comm: Optional<'_, 'py>,
+    checkpoint: Optional<'_, 'py>,
     keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<PyResultObject> {
-    let qp = Qp { constant, method: method(linear_solver)?, ..problem([P, q, A, l, u, lb, ub])? };
-    solving::solve(py, settings::parse(keywords)?, |settings| qp.solve(settings))
+    let build = || {
+        let (constant, method) = (program::constant(constant)?, program::method(linear_solver)?);
+        Ok(Problem::Qp(Qp { constant, method, ..problem([P, q, A, l, u, lb, ub])? }))
+    };
+    program::solve(py, [comm, checkpoint], keywords, build)
 }
 
 /// Solve a list of `(P, q, A, l, u)` in parallel, and return the results in the same order.
@@ -112,9 +106,11 @@ fn solve_qp_batch<'py>(
     keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let (py, settings) = (problems.py(), settings::parse(keywords)?);
-    let (mut valid, mut refusals) = (Vec::new(), Vec::new());
+    // An operator holds its Python object weakly, and `problems` may be a generator.
+    let (mut valid, mut refusals, mut alive) = (Vec::new(), Vec::new(), Vec::new());
     for item in problems.try_iter()? {
         let parts: PyResult<Vec<_>> = item?.try_iter().and_then(Iterator::collect);
+        alive.extend(parts.iter().flatten().cloned());
         let qp = parts.and_then(|parts| match parts.len() {
             2..=5 => problem(std::array::from_fn(|at| parts.get(at))),
             len => Err(PyValueError::new_err(format!("it has {len} parts, not (P, q, A, l, u)"))),

@@ -1,13 +1,17 @@
 //! A problem from a file of any supported format.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use splitsolve_core::Reduce;
 
 use super::kind::{Kind, SIGNATURE_BYTES};
+use super::share::Share;
 use super::source::Source;
 use super::{conic, mps};
 use crate::conic::Conic;
+use crate::linalg::KktMethod;
 use crate::qp::Qp;
 use crate::{Matrix, Names, Result, Settings, Solution};
 
@@ -26,6 +30,28 @@ impl Problem {
         match self {
             Self::Qp(qp) => qp.solve(settings),
             Self::Conic(conic) => conic.solve(settings),
+        }
+    }
+
+    /// Solves it as this process's rows of a problem; see [`Conic::solve_on`].
+    pub fn solve_on(
+        &self,
+        reduce: Arc<dyn Reduce>,
+        checkpoint: Option<&Path>,
+        settings: &Settings,
+    ) -> Result<Solution> {
+        match self {
+            Self::Qp(qp) if reduce.size() == 1 && checkpoint.is_none() => qp.solve(settings),
+            Self::Qp(_) => Err(crate::Error::invalid("a QP takes one process and no checkpoint")),
+            Self::Conic(conic) => conic.solve_on(reduce, checkpoint, settings),
+        }
+    }
+
+    /// Overrides the choice of how to solve the linear systems, or of doing without them.
+    pub fn set_method(&mut self, method: Option<KktMethod>) {
+        match self {
+            Self::Qp(qp) => qp.method = method,
+            Self::Conic(conic) => conic.method = method,
         }
     }
 
@@ -79,16 +105,20 @@ pub fn read(path: impl AsRef<Path>) -> Result<Problem> {
 
 /// Like [`read`], but gives up with an error when `settings.interrupt` says so.
 pub fn read_with(path: impl AsRef<Path>, settings: &Settings) -> Result<Problem> {
-    let path = path.as_ref();
+    read_share(path.as_ref(), settings, Share::default())
+}
+
+/// The problem in which the rows of other shares have no entries.
+pub(super) fn read_share(path: &Path, settings: &Settings, share: Share) -> Result<Problem> {
     let named = Kind::named(path)?;
     let mut source = Source::open(path, settings.interrupt.as_ref())?;
     let head = source.peek(SIGNATURE_BYTES)?;
     let lines = &mut source.lines();
     match named.unwrap_or_else(|| Kind::of_problem(&head)) {
         _ if head.is_empty() => Err(lines.file_error("the file is empty")),
-        Kind::Mps => mps::parse(lines).map(Problem::Qp),
-        Kind::Sdpa => conic::sdpa::parse(lines).map(Problem::Conic),
-        Kind::Cbf => conic::cbf::parse(lines).map(Problem::Conic),
+        Kind::Mps => mps::parse(lines, share).map(Problem::Qp),
+        Kind::Sdpa => conic::sdpa::parse(lines, share).map(Problem::Conic),
+        Kind::Cbf => conic::cbf::parse(lines, share).map(Problem::Conic),
         _ => Err(lines.file_error("this is a table, not a problem: use `splitsolve fit` on it")),
     }
 }

@@ -2,10 +2,8 @@
 
 mod schema;
 
-use std::path::PathBuf;
-
 use splitsolve::distributed::{Job, Threads, agree};
-use splitsolve::engine::{Reduce, SingleProcess};
+use splitsolve::engine::Reduce;
 use splitsolve::formats::table::{self, Table};
 use splitsolve::linalg::with_threads;
 use splitsolve::models::sharded::Shard;
@@ -18,45 +16,13 @@ use crate::mpi::Connect;
 use crate::progress::Progress;
 use schema::{Header, Schema};
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Engine {
-    /// This process reads every file
-    Threads,
-    /// Under mpiexec, the files are dealt to the ranks in turn, and each reads only its own
-    Mpi,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Many machines")]
-pub(super) struct EngineFlags {
-    /// What runs the shards
-    #[arg(long, default_value = "threads")]
-    engine: Engine,
-    /// Keep the run's state in this folder, and resume from it, on any number of ranks
-    #[arg(long, value_name = "DIR")]
-    checkpoint: Option<PathBuf>,
-}
-
-impl EngineFlags {
-    /// Whether the files stay apart, rather than being read as one table.
-    pub(super) fn keep_shards(&self) -> bool {
-        self.engine == Engine::Mpi || self.checkpoint.is_some()
-    }
-}
-
 impl Fit {
     /// Fits the shards of all ranks. The first rank puts out the result, once all are done.
     pub(super) fn run_on_shards(self, connect: Connect) -> Result<Exit, Failure> {
         let model = self.model.build(self.kind)?;
-        let world: Box<dyn Reduce> = match self.engine.engine {
-            Engine::Mpi => connect().map_err(Failure::usage)?,
-            Engine::Threads => Box::new(SingleProcess),
-        };
-        let job = Job { reduce: &*world, checkpoint: self.engine.checkpoint.as_deref() };
-        let prepared = self.prepare(&job);
-        let all_prepared = agree(job.reduce, prepared.as_ref().map(drop).map_err(Error::invalid));
-        let mut settings = prepared?;
-        all_prepared?;
+        let check = || self.outputs.check(&self.data);
+        let (world, mut settings) = self.engine.start(connect, &self.settings, check)?;
+        let job = Job { reduce: &*world, checkpoint: self.engine.checkpoint() };
 
         let progress = (world.rank() == 0).then(|| Progress::start(&settings));
         let (mut shards, table) = self.read_shards(&model, job.reduce, &settings)?;
@@ -71,22 +37,6 @@ impl Fit {
         };
         drop(progress);
         outcome.map_or(Ok(Exit::Success), |outcome| self.deliver(model, &table, names, outcome))
-    }
-
-    /// The settings, once the first rank knows that it can write what it must.
-    fn prepare(&self, job: &Job<'_>) -> Result<Settings, Failure> {
-        let mut settings = self.settings.settings()?;
-        if self.engine.engine == Engine::Mpi {
-            // The other cores have ranks of their own.
-            settings.threads.get_or_insert(1);
-        }
-        if job.reduce.rank() == 0 {
-            self.outputs.check(&self.data)?;
-            if let Some(folder) = job.checkpoint {
-                std::fs::create_dir_all(folder).map_err(|error| Error::io(folder, error))?;
-            }
-        }
-        Ok(settings)
     }
 
     /// This rank's shards, and a table with the names and the size of all but none of the data.

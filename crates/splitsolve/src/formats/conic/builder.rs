@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::{MAX_SIZE, Parsed};
 use crate::conic::{Cone, Conic};
+use crate::formats::share::Share;
 use crate::{Layout, Sparse};
 
 /// Rows and variables that any file may declare, whatever it goes on to list.
@@ -14,7 +15,9 @@ const EXTENT_PER_COEFFICIENT: usize = 16;
 /// The problem so far, in the form `Gx + h` in the cones.
 #[derive(Default)]
 pub(super) struct Builder {
+    share: Share,
     cones: Vec<Cone>,
+    first_rows: Vec<usize>,
     pub(super) rows: usize,
     pub(super) variables: usize,
     pub(super) costs: Vec<(usize, f64)>,
@@ -27,13 +30,29 @@ pub(super) struct Builder {
 }
 
 impl Builder {
+    /// A builder that keeps the coefficients of the rows in `share`.
+    pub(super) fn of(share: Share) -> Self {
+        Self { share, ..Self::default() }
+    }
+
+    /// A row whose cone is yet to come may turn out to be in the share.
+    fn keeps(&self, row: usize) -> bool {
+        self.share.is_whole() || row >= self.rows || {
+            let place = self.first_rows.partition_point(|&first| first <= row) - 1;
+            self.share.holds_in_cone(row, self.cones[place], place)
+        }
+    }
+
     /// Adds a cone, and returns its first row.
     pub(super) fn add_cone(&mut self, cone: Cone) -> Parsed<usize> {
         let first = grow(&mut self.rows, cone.rows(), "rows")?;
         match (self.cones.last_mut(), cone) {
             (Some(Cone::Zero(rows)), Cone::Zero(more))
             | (Some(Cone::Nonnegative(rows)), Cone::Nonnegative(more)) => *rows += more,
-            _ => self.cones.push(cone),
+            _ => {
+                self.cones.push(cone);
+                self.first_rows.push(first);
+            }
         }
         Ok(first)
     }
@@ -46,7 +65,9 @@ impl Builder {
     /// Adds to the coefficient of a variable in a row, or without one to the row's constant.
     pub(super) fn add(&mut self, row: usize, variable: Option<usize>, value: f64) {
         match variable {
-            Some(variable) if value != 0.0 => self.entries.push((row, variable, -value)),
+            Some(variable) if value != 0.0 && self.keeps(row) => {
+                self.entries.push((row, variable, -value))
+            }
             Some(_) => {}
             None => self.constants.push((row, value)),
         }
@@ -57,10 +78,11 @@ impl Builder {
         self.seen.clear();
     }
 
-    /// Counts a coefficient, unless its coordinates came before.
+    /// Counts a coefficient, unless its coordinates came before. Processes share that search.
     pub(super) fn require_new(&mut self, first: usize, second: usize) -> Parsed<()> {
         self.coefficients += 1;
-        let is_new = self.seen.insert((first as u32, second as u32));
+        let is_new =
+            !self.share.holds(first + second) || self.seen.insert((first as u32, second as u32));
         is_new.then_some(()).ok_or_else(|| "this entry, or its mirror, was given before".into())
     }
 

@@ -7,6 +7,7 @@ use super::placement::{Declared, Placement, Row, Structure, Variable};
 use super::{MAX_SIZE, Parsed};
 use crate::Result;
 use crate::conic::Conic;
+use crate::formats::share::Share;
 use crate::formats::source::{Lines, quoted};
 
 /// The keywords that give the problem's shape. They come before the coefficients.
@@ -30,7 +31,7 @@ fn indices(keyword: &str) -> Option<(Row, Variable)> {
 
 struct Reader<'a, 'b>(&'a mut Lines<'b>);
 
-pub(in crate::formats) fn parse(lines: &mut Lines<'_>) -> Result<Conic<'static>> {
+pub(in crate::formats) fn parse(lines: &mut Lines<'_>, share: Share) -> Result<Conic<'static>> {
     let (mut reader, mut seen) = (Reader(lines), Vec::new());
     let mut structure = Structure::default();
     let mut keyword = reader.keyword(&mut seen)?;
@@ -41,7 +42,7 @@ pub(in crate::formats) fn parse(lines: &mut Lines<'_>) -> Result<Conic<'static>>
     if !seen.iter().any(|name| name == "OBJSENSE") {
         return Err(reader.0.error("OBJSENSE must come before the coefficients"));
     }
-    let (mut builder, mut constant) = (Builder::default(), 0.0);
+    let (mut builder, mut constant) = (Builder::of(share), 0.0);
     let placement = Placement::new(&structure, &mut builder);
     let placement = placement.map_err(|why| reader.0.file_error(why))?;
     while let Some(name) = keyword.as_deref()

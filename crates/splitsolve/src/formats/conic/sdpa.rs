@@ -8,6 +8,7 @@ use super::fields::{Fields, finite};
 use super::{MAX_SIZE, Parsed};
 use crate::Result;
 use crate::conic::{Cone, Conic};
+use crate::formats::share::Share;
 use crate::formats::source::{self, Lines, quoted};
 
 /// What the next numbers are.
@@ -29,8 +30,8 @@ struct Reader {
     blocks: Vec<(Cone, usize)>,
 }
 
-pub(in crate::formats) fn parse(lines: &mut Lines<'_>) -> Result<Conic<'static>> {
-    let mut reader = Reader::default();
+pub(in crate::formats) fn parse(lines: &mut Lines<'_>, share: Share) -> Result<Conic<'static>> {
+    let mut reader = Reader { builder: Builder::of(share), ..Reader::default() };
     while let Some(line) = lines.next_line()? {
         let outcome = reader.read(line.trim_start());
         outcome.map_err(|message| lines.error(message))?;

@@ -9,6 +9,7 @@ mod sets;
 use fields::{COMMENT_MARKS, Fields, is_only_marks};
 use model::{Model, NewVariable, Triangles};
 
+use super::share::Share;
 use super::source::{Lines, quoted};
 use crate::Result;
 use crate::qp::Qp;
@@ -40,9 +41,9 @@ struct Parser {
     fixed: bool,
 }
 
-/// Reads a whole file.
-pub(super) fn parse(lines: &mut Lines<'_>) -> Result<Qp<'static>> {
-    let mut parser = Parser { model: Model::default(), section: Section::Start, fixed: false };
+/// Reads a whole file, and keeps the coefficients of the objective and of the rows in `share`.
+pub(super) fn parse(lines: &mut Lines<'_>, share: Share) -> Result<Qp<'static>> {
+    let mut parser = Parser { model: Model::of(share), section: Section::Start, fixed: false };
     while let Some(line) = lines.next_line()? {
         parser.model.line += 1;
         parser.read_line(&line).map_err(|message| lines.error(message))?;

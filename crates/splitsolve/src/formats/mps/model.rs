@@ -6,6 +6,7 @@ use super::Parsed;
 use super::entries::Entry;
 use super::fields::{Fields, is_only_marks};
 use super::sets::{Given, Sets};
+use crate::formats::share::Share;
 use crate::formats::source::{self, quoted};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +42,9 @@ pub(super) struct Model {
     has_priorities: bool,
     pub(super) rows: IndexMap<String, RowType, foldhash::fast::RandomState>,
     free_rows: usize,
+    share: Share,
+    /// Whether each row's coefficients are kept.
+    is_kept: Vec<bool>,
     pub(super) columns: IndexSet<String, foldhash::fast::RandomState>,
     in_integer_marker: bool,
     pub(super) coefficients: Vec<Entry>,
@@ -104,6 +108,10 @@ fn is_keyword(word: &str, keyword: &str) -> bool {
 }
 
 impl Model {
+    pub(super) fn of(share: Share) -> Self {
+        Self { share, ..Self::default() }
+    }
+
     pub(super) fn has_rows(&self) -> bool {
         !self.rows.is_empty()
     }
@@ -207,7 +215,9 @@ impl Model {
         if row_type == RowType::Free && self.has_priorities && self.free_rows > 0 {
             return Err(second_objective(name));
         }
+        let constraint = self.rows.len() - self.free_rows;
         self.rows.insert(decoded(name)?.into(), row_type);
+        self.is_kept.push(row_type == RowType::Free || self.share.holds(constraint));
         self.free_rows += usize::from(row_type == RowType::Free);
         Ok(())
     }
@@ -230,8 +240,8 @@ impl Model {
         let rest = &fields.uncommented(1, |name| self.rows.contains_key(name))[1..];
         let entries = pairs(rest, |name| self.row(name), coefficient)?;
         let (column, line) = (self.column(decoded(name)?), self.line);
-        let nonzero = entries.filter(|&(_, value)| value != 0.0);
-        self.coefficients.extend(nonzero.map(|(row, value)| Entry { row, column, value, line }));
+        let kept = entries.filter(|&(row, value)| value != 0.0 && self.is_kept[row]);
+        self.coefficients.extend(kept.map(|(row, value)| Entry { row, column, value, line }));
         Ok(())
     }
 
