@@ -20,6 +20,17 @@ const NEGLIGIBLE: f64 = 1e-15;
 /// The largest magnitude in each row, and in each column.
 pub type Sizes = (Vec<f64>, Vec<f64>);
 
+/// Combines what processes have found in their own rows of one matrix. `()` holds all the rows.
+pub trait RowShares {
+    /// Replaces `values` by their sums over the processes.
+    fn sum(&self, _values: &mut [f64]) {}
+
+    /// Replaces `values` by their maxima over the processes.
+    fn max(&self, _values: &mut [f64]) {}
+}
+
+impl RowShares for () {}
+
 /// Diagonal scalings `D` and `E` that bring the entries of `DPD` and `EAD` to at most about 1.
 #[derive(Clone, Debug)]
 pub struct Equilibration {
@@ -48,20 +59,23 @@ impl Equilibration {
     ///
     /// Many scalings make every largest entry 1, and which one Ruiz's passes reach depends on the
     /// units. Making the geometric mean of every row and column 1 has only one answer.
-    pub fn geometric(a: &Matrix<'_>, row_sizes: &[f64]) -> Self {
+    pub fn geometric(a: &Matrix<'_>, row_sizes: &[f64], shares: &dyn RowShares) -> Self {
         // The exponent and the leading digits, read as one integer, are a good enough logarithm.
         const ONE: f64 = (1_u64 << 52) as f64;
         let log = |value: f64| (value.abs().to_bits() as i64 - 1_f64.to_bits() as i64) as f64 / ONE;
         let mut logs = [vec![0.0; a.rows()], vec![0.0; a.cols()]];
         for side in [0, 1].repeat(GEOMETRIC_PASSES) {
-            let (others, mut sums) = (&logs[1 - side], vec![(0.0, 0.0); logs[side].len()]);
+            let (others, mut sums) = (&logs[1 - side], vec![[0.0; 2]; logs[side].len()]);
             a.for_each(|row, col, value| {
                 if value.abs() > NEGLIGIBLE * row_sizes[row] {
                     let (own, other) = if side == 0 { (row, col) } else { (col, row) };
-                    sums[own] = (sums[own].0 + log(value) + others[other], sums[own].1 + 1.0);
+                    sums[own] = [sums[own][0] + log(value) + others[other], sums[own][1] + 1.0];
                 }
             });
-            logs[side] = sums.iter().map(|(sum, count)| -sum / f64::max(*count, 1.0)).collect();
+            if side == 1 {
+                shares.sum(sums.as_flattened_mut());
+            }
+            logs[side] = sums.iter().map(|[sum, count]| -sum / f64::max(*count, 1.0)).collect();
         }
         let [rows, cols] = logs.map(|logs| logs.into_iter().map(f64::exp2).collect());
         Self { rows, cols }
@@ -96,7 +110,7 @@ impl Equilibration {
         a: &Matrix<'_>,
         tie: impl FnMut(&mut [f64]),
     ) -> Self {
-        let sizes = self.settle(p, a, tie);
+        let sizes = self.settle(p, a, tie, &());
         self.correct(&sizes);
         self
     }
@@ -107,13 +121,17 @@ impl Equilibration {
         p: Option<&Matrix<'_>>,
         a: &Matrix<'_>,
         mut tie: impl FnMut(&mut [f64]),
+        shares: &dyn RowShares,
     ) -> Sizes {
         let (mut sizes, mut unused) = ((self.rows.clone(), self.cols.clone()), self.cols.clone());
         for pass in 1..=MAX_PASSES {
             self.measure(p, a, &mut sizes, &mut unused);
             tie(&mut sizes.0);
             let even = |&size: &f64| size == 0.0 || (size < SPREAD && size > 1.0 / SPREAD);
-            if pass == MAX_PASSES || sizes.0.iter().chain(&sizes.1).all(even) {
+            shares.max(&mut sizes.1);
+            let mut uneven = [f64::from(!sizes.0.iter().chain(&sizes.1).all(even))];
+            shares.max(&mut uneven);
+            if pass == MAX_PASSES || uneven == [0.0] {
                 break;
             }
             self.correct(&sizes);

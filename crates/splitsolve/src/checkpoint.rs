@@ -1,6 +1,7 @@
 //! The state of a run on disk, from which it resumes on any number of workers.
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -68,7 +69,7 @@ impl Identity {
 /// A checkpoint file, and when it is next written.
 pub(crate) struct Checkpoint {
     path: PathBuf,
-    identity: Identity,
+    pub identity: Identity,
     started: Instant,
     chances: usize,
     /// The chance at which it is next written. Counting lets all processes agree on it.
@@ -81,30 +82,55 @@ impl Checkpoint {
         Self { path, identity, started: Instant::now(), chances: 0, next: 1 }
     }
 
-    /// The saved state, if there is a file. Also clears away what a killed run left half written.
+    /// The saved state, if there is a file.
     pub fn load<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let Some(mut file) = self.open(SIGNATURE)? else { return Ok(None) };
+        let mut rest = Vec::new();
+        file.read_to_end(&mut rest).map_err(|error| Error::io(&self.path, error))?;
+        match rest.split_first_chunk() {
+            Some((sum, content)) if u64::from_le_bytes(*sum) == xxh3_64(content) => {
+                self.decode(content).map(Some)
+            }
+            _ => Err(self.damaged()),
+        }
+    }
+
+    /// The file after its `signature`, if there is one. Also clears away what a killed run left
+    /// half written.
+    pub fn open(&self, signature: &[u8]) -> Result<Option<BufReader<File>>> {
         remove_drafts(&self.path);
-        let bytes = match std::fs::read(&self.path) {
+        let (failed, mut found) = (|error| Error::io(&self.path, error), Vec::new());
+        let mut file = match File::open(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(|error| Error::io(&self.path, error))?,
+            opened => BufReader::new(opened.map_err(failed)?),
         };
-        let refuse = |why: &str| {
-            Error::format(&self.path, None, format!("{why}; remove it or choose another path"))
-        };
-        let rest = bytes.strip_prefix(SIGNATURE).ok_or_else(|| refuse("this is no checkpoint"))?;
-        let content = match rest.split_first_chunk() {
-            Some((sum, content)) if u64::from_le_bytes(*sum) == xxh3_64(content) => content,
-            _ => return Err(refuse("this checkpoint is damaged")),
-        };
+        file.by_ref().take(signature.len() as u64).read_to_end(&mut found).map_err(failed)?;
+        if found != signature {
+            return Err(self.refuse("this is no checkpoint of this kind of problem"));
+        }
+        Ok(Some(file))
+    }
+
+    /// The state in `content`, which must begin with this run's identity.
+    pub fn decode<T: DeserializeOwned>(&self, content: &[u8]) -> Result<T> {
         let (identity, saved): (Identity, T) =
             stored::from_bytes(content).map_err(|error| Error::format(&self.path, None, error))?;
         if identity.data != self.identity.data {
-            return Err(refuse("this checkpoint is of other data"));
+            return Err(self.refuse("this checkpoint is of other data"));
         }
         if identity.model != self.identity.model {
-            return Err(refuse("this checkpoint is of another model"));
+            return Err(self.refuse("this checkpoint is of another model"));
         }
-        Ok(Some(saved))
+        Ok(saved)
+    }
+
+    /// The error for a file that fails its checksum.
+    pub fn damaged(&self) -> Error {
+        self.refuse("this checkpoint is damaged")
+    }
+
+    fn refuse(&self, why: &str) -> Error {
+        Error::format(&self.path, None, format!("{why}; remove it or choose another path"))
     }
 
     /// Counts a chance to write, and says whether to take it.
@@ -113,14 +139,20 @@ impl Checkpoint {
         self.chances >= self.next
     }
 
-    /// Replaces the file, and plans the next time. At most half of the work is ever unsaved.
+    /// Replaces the file by one that holds `saved`.
     pub fn save(&mut self, saved: &impl Serialize) -> Result<()> {
-        let (worked, content) =
-            (self.started.elapsed(), stored::to_bytes(&(self.identity, saved))?);
-        let parts = [SIGNATURE, &xxh3_64(&content).to_le_bytes(), &content];
-        write_atomically(&self.path, |file| {
+        let identity = self.identity;
+        self.replace(|file| {
+            let content = stored::to_bytes(&(identity, saved)).map_err(io::Error::other)?;
+            let parts = [SIGNATURE, &xxh3_64(&content).to_le_bytes(), &content];
             parts.iter().try_for_each(|part| file.write_all(part))
-        })?;
+        })
+    }
+
+    /// Replaces the file, and plans the next time. At most half of the work is ever unsaved.
+    pub fn replace(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let worked = self.started.elapsed();
+        write_atomically(&self.path, write)?;
         let cost = (self.started.elapsed() - worked).div_duration_f64(worked);
         let share = (WORK_PER_WRITE * cost).min(1.0);
         self.next = self.chances + (share * self.chances as f64) as usize;

@@ -7,7 +7,7 @@ use splitsolve_core::{Reduce, Run, Settings};
 use crate::{Error, Result, stored};
 
 /// What [`Run::sum`] says on the processes that did not fail themselves.
-const FAILED_ELSEWHERE: &str = "another process failed";
+pub(crate) const FAILED_ELSEWHERE: &str = "another process failed";
 
 /// Shares each process's outcome with all. If any failed, all do: each with its own error, or
 /// with the message of the first that has one.

@@ -41,8 +41,7 @@ impl Problem {
         settings: &Settings,
     ) -> Result<Solution> {
         match self {
-            Self::Qp(qp) if reduce.size() == 1 && checkpoint.is_none() => qp.solve(settings),
-            Self::Qp(_) => Err(crate::Error::invalid("a QP takes one process and no checkpoint")),
+            Self::Qp(qp) => qp.solve_on(reduce, checkpoint, settings),
             Self::Conic(conic) => conic.solve_on(reduce, checkpoint, settings),
         }
     }

@@ -10,6 +10,7 @@ use splitsolve_linalg::Coefficients;
 use splitsolve_linalg::vector::{self, norm_inf};
 
 use super::proof::{Claim, Confirmation, Defect, EXPLAINED, ROUNDING};
+use super::split::Ranks;
 use super::system::System;
 
 /// Each entry of a proof's residual may be this fraction of the terms that it is the sum of.
@@ -51,8 +52,8 @@ pub(crate) trait ConstraintSet {
     /// The size that the data suggests for a feasible point.
     fn expected_size(&self) -> f64;
 
-    /// Moves `y` to where the rows' support function is finite, and evaluates that. `None` drops
-    /// a candidate that is not worth a projection.
+    /// Moves `y` to where this process's rows' support function is finite, and evaluates that.
+    /// `None` drops a candidate that is not worth a projection.
     fn support(&mut self, y: &mut [f64]) -> Result<Option<Sum>, Halt>;
 
     /// Lets the bounds on `x` cancel `A'y` where they can, and adds their part of the support.
@@ -72,12 +73,12 @@ pub(crate) trait ConstraintSet {
 
     /// [`clean`] for multipliers, given the `residual` of each column.
     fn clean_multipliers(&mut self, residual: &[f64], room: Room<'_>, y: &mut [f64]) -> bool {
-        clean(self.system().a(), true, residual, room, y)
+        clean(self.system().a(), true, residual, room, y, &self.system().ranks)
     }
 
     /// [`clean`] for a direction, given the `residual` of each row.
     fn clean_ray(&mut self, residual: &[f64], room: Room<'_>, d: &mut [f64]) -> bool {
-        clean(self.system().a(), false, residual, room, d)
+        clean(self.system().a(), false, residual, room, d, &self.system().ranks)
     }
 }
 
@@ -93,6 +94,7 @@ fn clean(
     residual: &[f64],
     (terms, reach): Room<'_>,
     v: &mut [f64],
+    ranks: &Ranks,
 ) -> bool {
     let multiply = |transposed: bool, v: &[f64], out: &mut [f64]| match transposed {
         true => matrix.multiply_absolute_transposed(v, out),
@@ -101,7 +103,7 @@ fn clean(
     multiply(transposed, v, terms);
     let fails = |residual: f64, terms: f64| f64::from(!(residual.abs() <= ENTRYWISE * terms));
     terms.iter_mut().zip(residual).for_each(|(terms, &residual)| *terms = fails(residual, *terms));
-    let is_clean = !terms.contains(&1.0);
+    let is_clean = !ranks.any(terms.contains(&1.0));
     if !is_clean {
         multiply(!transposed, terms, reach);
         v.iter_mut().zip(&*reach).filter(|(_, reach)| **reach > 0.0).for_each(|(v, _)| *v = 0.0);
@@ -184,14 +186,21 @@ impl Certifier {
     /// Farkas's test: `[A; I]'y = 0`, with a negative support.
     fn proves_infeasible(&mut self, set: &mut impl ConstraintSet, x: &[f64]) -> Result<bool, Halt> {
         let (y, [residual, terms, _]) = (&mut self.multipliers, &mut self.columns);
+        let ranks = &set.system().ranks.clone();
         for round in 0..CLEANING_ROUNDS {
-            let Some(mut support) = set.support(y)? else { break };
-            set.system().a().multiply_transposed(y, residual);
-            set.absorb(residual, &mut support);
-            let claim = Claim { proved: -support.value, terms: support.terms, length: norm_inf(y) };
-            if !(claim.proved > 0.0) {
+            let own = set.support(y)?.unwrap_or(Sum { value: f64::INFINITY, terms: 0.0 });
+            let [value, magnitudes] = ranks.sums([own.value, own.terms]);
+            if value == f64::INFINITY {
                 break;
             }
+            let mut support = Sum { value, terms: magnitudes };
+            set.system().a().multiply_transposed(y, residual);
+            set.absorb(residual, &mut support);
+            if !(support.value < 0.0) {
+                break;
+            }
+            let [length] = ranks.maxima([norm_inf(y)]);
+            let claim = Claim { proved: -support.value, terms: support.terms, length };
             let mut defect = Defect::default();
             for ((&residual, unit), &x) in residual.iter().zip(set.units().1).zip(x) {
                 defect.add(residual, 1.0 / unit, x);
@@ -215,6 +224,7 @@ impl Certifier {
     ) -> Result<bool, Halt> {
         let (d, [residual, row_terms], [pd, terms, reach]) =
             (&mut self.ray, &mut self.rows, &mut self.columns);
+        let ranks = &set.system().ranks.clone();
         set.confine(d);
         for round in 0..CLEANING_ROUNDS {
             let system @ System { q, curvatures, .. } = set.system();
@@ -232,13 +242,14 @@ impl Certifier {
             }
             let slopes: f64 = q.iter().zip(&*d).map(|(q, d)| (q * d).abs()).sum();
             system.a().multiply(d, residual);
-            if !set.obstruct(residual, descent)? {
+            if ranks.any(!set.obstruct(residual, descent)?) {
                 break;
             }
             let mut defect = Defect::default();
             for ((&residual, unit), &y) in residual.iter().zip(set.units().0).zip(y) {
                 defect.add(residual, unit * set.system().cost.factor, y);
             }
+            let defect = defect.across(ranks);
             // The multipliers that a solution would need are far above the cost, or else far above
             // both the cost along the ray and the multipliers seen so far.
             let ruled_out = defect.scaled * slope <= 0.1 * SCALED_RESIDUAL * descent
@@ -248,7 +259,7 @@ impl Certifier {
                 && set.withstands(&Claim { proved: descent, terms: slopes, length }, &defect);
             if (round == 0 && !holds)
                 || (set.clean_ray(residual, (row_terms, reach), d)
-                    && clean(set.system().p(), false, pd, (terms, reach), d))
+                    && clean(set.system().p(), false, pd, (terms, reach), d, ranks))
             {
                 return Ok(holds);
             }

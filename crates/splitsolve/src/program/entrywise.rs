@@ -16,6 +16,7 @@
 use splitsolve_linalg::vector::{self, clip, larger, reduce, vectorized};
 
 use super::proof::SIGNIFICANT;
+use super::split::Ranks;
 use super::stopping::VANISHING;
 use super::system::System;
 
@@ -97,7 +98,8 @@ impl Entrywise {
                 (px[j] + q[j]).abs() + nearby + noise * curvatures[j] * (x[j].abs() + least_size);
         }
         // With no objective, every feasible point is a solution.
-        let gradient = quantile(terms.iter().copied(), vector::norm_inf(terms), 2);
+        let gradient =
+            quantile(terms.iter().copied(), vector::norm_inf(terms), 2, &Ranks::default());
         let gradient = gradient.filter(|_| !system.seeks_feasibility()).unwrap_or(f64::INFINITY);
 
         sizes.iter_mut().zip(rows.clone()).for_each(|(size, row)| *size = row.multiplier);
@@ -133,13 +135,13 @@ impl Entrywise {
             vector::axpy(noise, sums, terms);
         }
         (0..x.len()).for_each(|j| raise(&mut dual, residual[j].abs(), terms[j]));
-        [primal, dual]
+        [system.ranks.maxima([primal])[0], dual]
     }
 }
 
 /// Whether the largest errors are within `tol` of the typical length and of `F`, so that every
 /// entry passes. Counting the values under a threshold is far cheaper than finding a quantile.
-/// `row` reads an entry of each of `rows`, and `dual` is the largest dual residual.
+/// `row` reads an entry of each of `rows`, those that this process counts, and `dual` is the largest dual residual.
 #[inline]
 pub(crate) fn passes_easily<const N: usize>(
     system: &System,
@@ -173,8 +175,9 @@ pub(crate) fn passes_easily<const N: usize>(
                     [violation + slack]
                 },
             );
+            let [primal] = system.ranks.maxima([primal]);
             let needed = primal / tol;
-            let [near, nearer] = reduce::<N, 2, 0>(
+            let counts = reduce::<N, 2, 0>(
                 rows,
                 #[inline(always)]
                 |entries| {
@@ -182,6 +185,7 @@ pub(crate) fn passes_easily<const N: usize>(
                     [level, needed].map(|most| count((clearance > 0.0) & (clearance <= most)))
                 },
             );
+            let [near, nearer] = system.ranks.sums(counts);
             2.0 * slight < slopes && lost == 0.0 && (primal == 0.0 || 4.0 * nearer < near)
         },
     )
@@ -202,23 +206,30 @@ fn typical_length(system: &System, rows: impl Iterator<Item = Row>, columns: Col
     let level = larger(vector::norm_inf(x), least_size);
     let displacements =
         (0..x.len()).map(|j| (residual[j] - (px[j] + system.q[j])).abs() / system.curvatures[j]);
-    let clearance = quantile(rows.map(|row| row.clearance), level, 4);
-    clearance.or_else(|| quantile(displacements, level, 2)).unwrap_or(0.0)
+    let rows = rows.take(system.ranks.counted(system.rows(), usize::MAX));
+    let clearance = quantile(rows.map(|row| row.clearance), level, 4, &system.ranks);
+    clearance.or_else(|| quantile(displacements, level, 2, &Ranks::default())).unwrap_or(0.0)
 }
 
 /// The value, to a factor of two, that one in `parts` lies below. Only those count that are up to
-/// `largest`, and not rounding beside it.
-fn quantile(values: impl Iterator<Item = f64>, largest: f64, parts: u32) -> Option<f64> {
+/// `largest`, and not rounding beside it. `ranks` hold the other values.
+fn quantile(
+    values: impl Iterator<Item = f64>,
+    largest: f64,
+    parts: u64,
+    ranks: &Ranks,
+) -> Option<f64> {
     // Counting by exponent needs neither a sort nor memory from the heap.
     const OCTAVES: usize = 46;
-    let mut counts = [0_u32; OCTAVES];
+    let mut counts = [0_u64; OCTAVES];
     for value in values.filter(|&value| value > 0.0 && value <= largest) {
         if let Some(count) = counts.get_mut(((largest.to_bits() - value.to_bits()) >> 52) as usize)
         {
             *count += 1;
         }
     }
-    let (wanted, mut seen) = (counts.iter().sum::<u32>() / parts, 0);
+    ranks.add_counts(&mut counts);
+    let (wanted, mut seen) = (counts.iter().sum::<u64>() / parts, 0);
     let octave = counts.iter().rposition(|count| {
         seen += count;
         seen > wanted
@@ -259,8 +270,9 @@ mod tests {
     #[test]
     fn a_quantile_leaves_out_rounding_and_what_is_too_large() {
         let values = [0.0, 1e-20, 1.0, 4.0, 16.0, 64.0, 1e9, f64::INFINITY, f64::NAN];
-        assert_eq!(quantile(values.into_iter(), 64.0, 4), Some(4.0));
-        assert_eq!(quantile(values.into_iter(), 64.0, 2), Some(16.0));
-        assert_eq!(quantile(values.into_iter(), 0.5, 2), None);
+        let alone = &Ranks::default();
+        assert_eq!(quantile(values.into_iter(), 64.0, 4, alone), Some(4.0));
+        assert_eq!(quantile(values.into_iter(), 64.0, 2, alone), Some(16.0));
+        assert_eq!(quantile(values.into_iter(), 0.5, 2, alone), None);
     }
 }

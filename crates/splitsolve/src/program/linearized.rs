@@ -17,6 +17,8 @@ use splitsolve_core::{Settings, restart_penalty};
 use splitsolve_linalg::vector::{self, clip, reduce, vectorized};
 use splitsolve_linalg::{Coefficients, Entries, Matrix};
 
+use super::split::{OwnRows, Ranks};
+
 /// Power iterations for a norm. What they miss shows in the steps, which raise the estimate.
 const POWER_STEPS: usize = 20;
 
@@ -49,6 +51,7 @@ enum Curvature {
 pub(crate) struct Iteration {
     pub(crate) a: Arc<dyn Coefficients>,
     pub(crate) p: Arc<dyn Coefficients>,
+    ranks: Ranks,
     curvature: Curvature,
     /// The sums of magnitudes in the columns of `P` and of `A`, and their inverses in its rows.
     p_sums: Vec<f64>,
@@ -82,6 +85,7 @@ impl Iteration {
         Self {
             a: a.into_products(false),
             p: p.into_products(true),
+            ranks: Ranks::default(),
             curvature,
             p_sums: zeros(variables),
             column_sums: zeros(variables),
@@ -93,6 +97,14 @@ impl Iteration {
             weight: 0.0,
             y: zeros(rows),
             anchor_y: zeros(rows),
+        }
+    }
+
+    /// Takes `A` as this process's rows among those of all `ranks`.
+    pub(crate) fn split_over(&mut self, ranks: &Ranks) {
+        if ranks.is_split() {
+            (self.a, self.ranks) =
+                (Arc::new(OwnRows(self.a.clone(), ranks.clone())), ranks.clone());
         }
     }
 
@@ -128,9 +140,10 @@ impl Iteration {
     /// of one size, as the scaling makes them.
     pub(crate) fn start(&mut self, x: &[f64], y: &[f64], keeps_penalty: bool, settings: &Settings) {
         if !(keeps_penalty && settings.adapts() && self.rho.is_normal()) {
-            let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-            let rho =
-                (mean(&self.column_sums) * mean(&self.row_weights) * self.norm).sqrt().recip();
+            let tally = |values: &[f64]| [values.iter().sum(), values.len() as f64];
+            let tallies = [tally(&self.column_sums), self.ranks.sums(tally(&self.row_weights))];
+            let [columns, rows] = tallies.map(|[sum, count]| sum / count);
+            let rho = (columns * rows * self.norm).sqrt().recip();
             self.rho = settings.rho.unwrap_or(if rho.is_normal() { rho } else { 1.0 });
         }
         self.anchor(x, y);
@@ -153,6 +166,7 @@ impl Iteration {
                     ]
                 },
             );
+            let [dual] = self.ranks.sums([dual]);
             let rho = restart_penalty(self.rho, dual.sqrt(), (self.norm * primal).sqrt());
             self.rho = clip(rho, 1.0 / PENALTY_RANGE, PENALTY_RANGE);
         }
@@ -314,7 +328,7 @@ impl Iteration {
             .zip(x)
             .for_each(|((dx, reflected), x)| *dx = reflected - x);
         self.a.multiply(dx, image);
-        let ([length, bound], [dual, coupling, stretched]) = vectorized(
+        let ([length, bound], of_rows) = vectorized(
             #[inline(always)]
             || {
                 let rows = [y, &self.y, image, &self.row_weights];
@@ -328,6 +342,7 @@ impl Iteration {
                 )
             },
         );
+        let [dual, coupling, stretched] = self.ranks.sums(of_rows);
         self.norm = at_least(self.norm, stretched / length);
         let mut square = self.rho * self.norm * length + dual / self.rho - 2.0 * coupling;
         if let Curvature::General { norm, slope, .. } = &mut self.curvature {

@@ -11,6 +11,7 @@ pub(crate) mod orthogonal;
 pub(crate) mod proof;
 pub(crate) mod shell;
 mod single_rows;
+pub(crate) mod split;
 pub(crate) mod stopping;
 pub(crate) mod system;
 pub(crate) mod update;

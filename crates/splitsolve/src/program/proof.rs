@@ -5,6 +5,8 @@
 
 use splitsolve_core::Status;
 
+use super::split::Ranks;
+
 /// On the user's data, a proof's residual may be this fraction of what it proves.
 const USER_RESIDUAL: f64 = 1e-6;
 
@@ -40,6 +42,12 @@ pub(crate) struct Defect {
 }
 
 impl Defect {
+    /// That of every process's rows together.
+    pub(crate) fn across(self, ranks: &Ranks) -> Self {
+        let [scaled, user] = ranks.maxima([self.scaled, self.user]);
+        Self { scaled, user, explained: ranks.sums([self.explained])[0] }
+    }
+
     /// Adds an entry, with the factor to the user's units and the current point's entry.
     #[inline]
     pub(crate) fn add(&mut self, residual: f64, unit: f64, price: f64) {

@@ -6,6 +6,7 @@ use splitsolve_core::{
 };
 use splitsolve_linalg::{parallel, vector};
 
+use super::split::PointFile;
 use super::system::System;
 use super::{ASSUMPTION, check_start};
 use crate::{Result, Solution};
@@ -83,6 +84,9 @@ pub(crate) enum Memory {
     /// The driver's own state, penalties and factorisation, which go with that point.
     Driver,
 }
+
+/// What is offered the kernel's best point between linearized iterations, for a checkpoint.
+type Keep<'a, K> = &'a mut dyn FnMut(&mut K) -> Result<()>;
 
 /// A kernel with its methods.
 #[derive(Clone, Debug)]
@@ -173,16 +177,23 @@ impl<K: Kernel> Shell<K> {
         settings: &Settings,
         solution: &mut Solution,
     ) -> Result<()> {
-        settings.validate()?;
-        let outline = program.outline();
-        if let Some(start) = &settings.warm_start {
-            check_start(start, outline.rows, outline.variables)?;
-        }
-        let mut run = Run::new(settings);
+        program.outline().check(settings)?;
+        self.solve_in(program, Run::new(settings), None, solution)
+    }
+
+    /// The same in a `run` whose settings have been checked, and with any checkpoint `file`.
+    pub(super) fn solve_in(
+        &mut self,
+        program: &impl Program<Kernel = K>,
+        mut run: Run<'_>,
+        file: Option<&mut PointFile>,
+        solution: &mut Solution,
+    ) -> Result<()> {
+        let (outline, settings) = (program.outline(), run.settings);
         run.trace = std::mem::take(&mut solution.trace);
         run.trace.clear();
         outline.clear(solution);
-        let answer = || self.answer(program, &mut run, solution);
+        let answer = || self.answer(program, &mut run, file, solution);
         let (status, measures) = match parallel::with_threads(settings.threads, answer) {
             Ok(outcome) => outcome,
             Err(halt) => (halt.into_status()?, Measures::UNKNOWN),
@@ -198,10 +209,18 @@ impl<K: Kernel> Shell<K> {
         &mut self,
         program: &impl Program<Kernel = K>,
         run: &mut Run<'_>,
+        mut file: Option<&mut PointFile>,
         solution: &mut Solution,
     ) -> std::result::Result<(Status, Measures), Halt> {
         let (prepared, settings) = (self.prepare(program, run)?, run.settings);
-        match &settings.warm_start {
+        let ranks = prepared.kernel.system().ranks.clone();
+        let resumed = file.as_mut().and_then(|file| file.resumed.take());
+        if let (Some(resumed), system) = (&resumed, prepared.kernel.system())
+            && !system.is_direct()
+        {
+            system.iteration().0.rho = resumed.penalty;
+        }
+        match resumed.map(|resumed| resumed.start).as_ref().or(settings.warm_start.as_ref()) {
             Some(start) => {
                 prepared.kernel.load(start)?;
                 prepared.memory = Memory::Point;
@@ -209,10 +228,23 @@ impl<K: Kernel> Shell<K> {
             None if settings.textbook => prepared.memory = Memory::Nothing,
             None => {}
         }
-        let (mut status, mut measures) = prepared.solve(run)?;
+        let keep = &mut |kernel: &mut K| {
+            let Some(file) = file.as_mut().filter(|_| !kernel.system().seeks_feasibility()) else {
+                return Ok(());
+            };
+            if !file.is_due() {
+                return Ok(());
+            }
+            program.outline().clear(solution);
+            ranks.agree(program.write_point(kernel, solution))?;
+            let saved = file.save(solution, kernel.system().linearized_penalty());
+            program.outline().clear(solution);
+            saved
+        };
+        let (mut status, mut measures) = prepared.solve(run, keep)?;
         while prepared.kernel.restore_far_constraints(status)? {
             prepared.memory = Memory::Nothing;
-            (status, measures) = prepared.solve(run)?;
+            (status, measures) = prepared.solve(run, keep)?;
         }
         if status.is_infeasible() {
             let Outline { rows, variables, .. } = program.outline();
@@ -220,17 +252,28 @@ impl<K: Kernel> Shell<K> {
             solution.certificate.resize(len, 0.0);
             program.write_certificate(&mut prepared.kernel, status, solution)?;
             // Bounds that cross need no multiplier, so theirs is all zeros.
-            let largest = vector::norm_inf(&solution.certificate).max(f64::MIN_POSITIVE);
+            let own = vector::norm_inf(&solution.certificate).max(f64::MIN_POSITIVE);
+            let [largest] = ranks.maxima([own]);
             solution.certificate.iter_mut().for_each(|entry| *entry /= largest);
         } else {
             program.write_point(&mut prepared.kernel, solution)?;
+            if let Some(file) = file.filter(|_| measures.error().is_finite()) {
+                file.save(solution, prepared.kernel.system().linearized_penalty())?;
+            }
         }
+        ranks.book(run)?;
         program.describe(&prepared.kernel, settings, solution);
         Ok((status, measures))
     }
 }
 
 impl Outline {
+    /// Checks the settings, and that any warm start has this shape.
+    pub(super) fn check(self, settings: &Settings) -> Result<()> {
+        settings.validate()?;
+        settings.warm_start.iter().try_for_each(|at| check_start(at, self.rows, self.variables))
+    }
+
     /// Makes `solution` one of the right shape, at zero.
     fn clear(self, solution: &mut Solution) {
         let Self { rows, variables, .. } = self;
@@ -249,18 +292,23 @@ impl Outline {
 
 impl<K: Kernel> Prepared<K, K::InteriorPoint> {
     /// Solves from what `memory` holds, and leaves there what the next solve can use.
-    fn solve(&mut self, run: &mut Run<'_>) -> std::result::Result<(Status, Measures), Fault> {
+    fn solve(
+        &mut self,
+        run: &mut Run<'_>,
+        keep: Keep<'_, K>,
+    ) -> std::result::Result<(Status, Measures), Fault> {
         if let Some(verdict) = self.kernel.inspect() {
             run.method = Method::Direct;
             return Ok(verdict);
         }
-        let status = self.attempt(run, Goal::of(run))?;
+        let status = self.attempt(run, Goal::of(run), keep)?;
         let (measures, method) = (*self.driver.best(), run.method);
+        let system = self.kernel.system();
         match status {
             // A ray makes a problem unbounded only if it is feasible.
-            Status::DualInfeasible if self.kernel.system().rows() > 0 => {
+            Status::DualInfeasible if system.ranks.any(system.rows() > 0) => {
                 self.kernel.system().seek_feasibility(true);
-                match self.attempt(run, Goal::inner(run.settings.tol))? {
+                match self.attempt(run, Goal::inner(run.settings.tol), keep)? {
                     Status::Solved => run.method = method,
                     other => {
                         return Ok((
@@ -280,13 +328,23 @@ impl<K: Kernel> Prepared<K, K::InteriorPoint> {
     }
 
     /// Runs the methods in turn. It leaves nothing in `memory`, and `q` in its place.
-    fn attempt(&mut self, run: &mut Run<'_>, goal: Goal) -> std::result::Result<Status, Fault> {
-        let status = self.run_methods(run, goal);
+    fn attempt(
+        &mut self,
+        run: &mut Run<'_>,
+        goal: Goal,
+        keep: Keep<'_, K>,
+    ) -> std::result::Result<Status, Fault> {
+        let status = self.run_methods(run, goal, keep);
         self.kernel.system().seek_feasibility(false);
         status
     }
 
-    fn run_methods(&mut self, run: &mut Run<'_>, goal: Goal) -> std::result::Result<Status, Fault> {
+    fn run_methods(
+        &mut self,
+        run: &mut Run<'_>,
+        goal: Goal,
+        keep: Keep<'_, K>,
+    ) -> std::result::Result<Status, Fault> {
         let Self { kernel, interior_point, driver, memory, .. } = self;
         let mut from = std::mem::replace(memory, Memory::Nothing);
         loop {
@@ -302,7 +360,7 @@ impl<K: Kernel> Prepared<K, K::InteriorPoint> {
             if kernel.system().is_direct() {
                 return solve_staged(driver, kernel, interior_point, run, goal);
             }
-            if let Some(status) = iterate_without_factor(kernel, driver, run, goal)? {
+            if let Some(status) = iterate_without_factor(kernel, driver, run, goal, keep)? {
                 return Ok(status);
             }
             from = if driver.best().error() < 1.0 { Memory::Point } else { Memory::Nothing };
@@ -318,18 +376,29 @@ fn driver_for(system: &System) -> Driver {
 }
 
 /// Runs linearized ADMM to a verdict or a limit. `None` means that the system has taken a factor.
-fn iterate_without_factor(
-    kernel: &mut impl Kernel,
+fn iterate_without_factor<K: Kernel>(
+    kernel: &mut K,
     driver: &mut Driver,
     run: &mut Run<'_>,
     goal: Goal,
+    keep: Keep<'_, K>,
 ) -> std::result::Result<Option<Status>, Fault> {
     run.method = Method::Admm;
     kernel.system().choice().into_iter().for_each(|choice| choice.begin(run));
     while !kernel.system().is_direct() {
-        let (status, system) = (driver.advance(kernel, run, goal)?, kernel.system());
-        system.take_failure()?;
-        let error = driver.best().error();
+        if let Err(halt) = kernel.system().ranks.book(run) {
+            return halt.into_status().map(Some);
+        }
+        let (status, error) = (driver.advance(kernel, run, goal)?, driver.best().error());
+        match kernel.system().take_failure() {
+            // The others would wait for this process in their next exchange.
+            Err(failure) if kernel.system().ranks.is_split() => run.fail(failure.into()),
+            outcome => outcome?,
+        }
+        if status.is_none() && error.is_finite() {
+            keep(kernel)?;
+        }
+        let system = kernel.system();
         let budget = match status {
             None => system.choice().map_or(0.0, |choice| choice.budget(error, goal.tol, run)),
             Some(Status::NumericalFailure) => f64::MAX,

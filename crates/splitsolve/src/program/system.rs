@@ -10,6 +10,7 @@ use splitsolve_linalg::{Coefficients, Entries, Kkt, KktCost, KktMethod, Matrix, 
 use super::choice::{Choice, Chosen};
 use super::linearized::Iteration;
 use super::single_rows::WithSingleRows;
+use super::split::Ranks;
 use super::stopping::Cost;
 use crate::Result;
 
@@ -30,6 +31,8 @@ pub(crate) struct System {
     /// `A`, if it has rows that the linearized iteration leaves out.
     whole: Option<WithSingleRows>,
     pub(crate) work: KktCost,
+    /// The processes that hold the other rows of `A`.
+    pub(crate) ranks: Ranks,
     pub(crate) q: Vec<f64>,
     /// The largest entry in each row of `P`.
     pub(crate) curvatures: Vec<f64>,
@@ -102,6 +105,7 @@ impl System {
             algebra,
             whole: None,
             work,
+            ranks: Ranks::default(),
             q: vec![0.0; variables],
             curvatures,
             cost,
@@ -112,7 +116,15 @@ impl System {
         }
     }
 
-    /// The scaled `A`.
+    /// Takes `A` as this process's rows among those of all `ranks`. Several must be linearized.
+    pub(crate) fn split_over(&mut self, ranks: &Ranks) {
+        if ranks.is_split() {
+            self.ranks = ranks.clone();
+            self.iteration().0.split_over(ranks);
+        }
+    }
+
+    /// The scaled `A`. Products with its transpose cover the rows of every process.
     #[inline]
     pub(crate) fn a(&self) -> &dyn Coefficients {
         match (&self.algebra, &self.whole) {

@@ -5,7 +5,7 @@ use splitsolve_core::{
     Halt, Linearized, Measures, Penalty, Run, Settings, Splitting, State, Status, Tuning, Veto,
 };
 use splitsolve_linalg::Matrix;
-use splitsolve_linalg::vector::{clip, clip_each, dot, larger, norm_inf, norm2, vectorized};
+use splitsolve_linalg::vector::{clip, clip_each, dot, larger, norm_inf, vectorized};
 
 use super::growth::{Growth, Hold};
 use super::model::Model;
@@ -311,7 +311,11 @@ impl Splitting for QpSplitting {
         if !is_direct {
             self.working.review(&mut self.model, &self.point, measures.error());
         }
-        let hold = self.growth.judge(run.iterations, || norm2(&self.point.y), measures.passes(tol));
+        let (ranks, y) = (&self.model.system.ranks, &self.point.y);
+        let counted = &y[..ranks.counted(general, y.len())];
+        let size = || ranks.sums([dot(counted, counted)])[0].sqrt();
+        let hold = self.growth.judge(run.iterations, size, measures.passes(tol));
+        ranks.book(run)?;
         measures.veto = (hold != Hold::Release).then_some(Veto::Diverging);
         self.wants_larger_penalty |= hold == Hold::Begin;
         Ok(measures)
@@ -324,11 +328,12 @@ impl Splitting for QpSplitting {
         &self.user_x
     }
 
-    fn certify(&mut self, _: &State, _: &mut Run<'_>) -> Result<Option<Status>, Halt> {
+    fn certify(&mut self, _: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
         if !self.certifier.is_due(self.checks) {
             return Ok(None);
         }
-        self.certifier.examine(&mut &self.model, self.point.primal_dual(), None)
+        let found = self.certifier.examine(&mut &self.model, self.point.primal_dual(), None);
+        self.model.system.ranks.book(run).and(found)
     }
 
     fn keep_best(&mut self, _: &State) {

@@ -4,19 +4,22 @@
 //! method's start.
 
 use super::scaling::Sizes;
+use crate::program::split::Ranks;
 
 /// The scaled bounds that have been replaced by infinities.
 #[derive(Clone, Debug, Default)]
 pub(super) struct FarBounds {
     /// Each one's row and value. None excludes zero, so the positive ones are upper bounds.
     bounds: Vec<(usize, f64)>,
+    /// Whether there are any, on any process.
+    exist: bool,
     /// Bounds up to this size have proved to matter.
     known: f64,
 }
 
 impl FarBounds {
     pub(super) fn is_empty(&self) -> bool {
-        self.bounds.is_empty()
+        !self.exist
     }
 
     /// Makes room for any bounds that `rows` rows may come to have.
@@ -32,10 +35,13 @@ impl FarBounds {
         upper: &mut [f64],
         factors: &[f64],
         general: usize,
+        ranks: &Ranks,
     ) -> Sizes {
         self.bounds.clear();
-        let sizes = Sizes::of_bounds(lower, upper, factors, general, self.known);
-        let Some(horizon) = sizes.horizon(lower, upper, self.known) else { return sizes };
+        let sizes = Sizes::of_bounds(lower, upper, factors, general, self.known, ranks);
+        let horizon = sizes.horizon(lower, upper, self.known, ranks);
+        self.exist = horizon.is_some();
+        let Some(horizon) = horizon else { return sizes };
         for (side, sign) in [(&mut *lower, -1.0), (&mut *upper, 1.0)] {
             for (row, bound) in side.iter_mut().enumerate() {
                 if bound.is_finite() && sign * *bound > horizon {
@@ -43,7 +49,7 @@ impl FarBounds {
                 }
             }
         }
-        Sizes::of_bounds(lower, upper, factors, general, self.known)
+        Sizes::of_bounds(lower, upper, factors, general, self.known, ranks)
     }
 
     /// Puts the bounds back if `matters(row, bound)` holds for any, and says whether it did. The
@@ -53,12 +59,15 @@ impl FarBounds {
         lower: &mut [f64],
         upper: &mut [f64],
         matters: impl Fn(usize, f64) -> bool,
+        ranks: &Ranks,
     ) -> bool {
         let sizes = self.bounds.iter().filter(|&&(row, bound)| matters(row, bound));
-        let Some(nearest) = sizes.map(|(_, bound)| bound.abs()).reduce(f64::min) else {
+        let mut nearest = [sizes.map(|(_, bound)| bound.abs()).fold(f64::INFINITY, f64::min)];
+        ranks.min(&mut nearest);
+        if nearest == [f64::INFINITY] {
             return false;
-        };
-        self.known = nearest;
+        }
+        (self.known, self.exist) = (nearest[0], false);
         for (row, bound) in self.bounds.drain(..) {
             *if bound > 0.0 { &mut upper[row] } else { &mut lower[row] } = bound;
         }

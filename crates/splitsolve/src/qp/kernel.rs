@@ -10,6 +10,7 @@ use super::prepare::prepare;
 use super::rows::Bounds;
 use crate::program::certifier::Sum;
 use crate::program::shell::{Kernel, Memory, Outline, Program};
+use crate::program::split::Ranks;
 use crate::program::system::System;
 use crate::{Result, Settings, Solution};
 
@@ -18,6 +19,14 @@ pub(super) struct Data<'a> {
     pub(super) problem: &'a Qp<'a>,
     pub(super) q: &'a [f64],
     pub(super) bounds: &'a Bounds,
+    pub(super) ranks: Ranks,
+}
+
+impl<'a> Data<'a> {
+    /// The data of one process that holds all the rows.
+    pub(super) fn new(problem: &'a Qp<'a>, q: &'a [f64], bounds: &'a Bounds) -> Self {
+        Self { problem, q, bounds, ranks: Ranks::default() }
+    }
 }
 
 impl Kernel for QpSplitting {
@@ -118,7 +127,7 @@ impl Program for Data<'_> {
     }
 
     fn prepare(&self, run: &mut Run<'_>) -> std::result::Result<QpSplitting, Halt> {
-        prepare(self.problem, self.q, self.bounds, run).map(QpSplitting::new)
+        prepare(self, run).map(QpSplitting::new)
     }
 
     fn write_point(&self, qp: &mut QpSplitting, out: &mut Solution) -> Result<()> {

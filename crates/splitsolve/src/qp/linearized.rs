@@ -12,6 +12,10 @@ use crate::program::shell::Memory;
 impl QpSplitting {
     /// Starts the iteration from zero, or from the best point.
     pub(super) fn start_linearized(&mut self, from: Memory, settings: &Settings) {
+        // Far bounds that have come back leave the cost's scale off, which `rho` can make up for.
+        let guesses = from == Memory::Nothing && settings.rho.is_none() && settings.scales();
+        let has_cost = !self.model.system.seeks_feasibility();
+        let drift = if guesses && has_cost { self.model.cost_drift() } else { 1.0 };
         let (Model { system, lower, upper, .. }, best) = (&mut self.model, &mut self.best);
         if from == Memory::Nothing {
             best.activity.fill(0.0);
@@ -22,6 +26,7 @@ impl QpSplitting {
         self.working = WorkingSet::default();
         iteration.calibrate(|_| ());
         iteration.start(x, y, from != Memory::Nothing, settings);
+        iteration.rho /= drift;
     }
 }
 
@@ -53,20 +58,21 @@ fn step(
 }
 
 impl Linearized for QpSplitting {
-    fn step(&mut self, weight: f64, record: bool, _: &mut Run<'_>) -> Result<f64, Halt> {
+    fn step(&mut self, weight: f64, record: bool, run: &mut Run<'_>) -> Result<f64, Halt> {
         let (general, Self { model, point, working, .. }) = (self.model.general(), self);
         working.steps += 1;
         let Some(subset) = &mut working.subset else {
             let out = [&mut point.activity[..], &mut point.y[..general], &mut point.gradient[..]];
             let bounds = (&model.lower[..], &model.upper[..]);
-            return Ok(step(model.system.iteration(), bounds, out, weight, record));
+            let residual = step(model.system.iteration(), bounds, out, weight, record);
+            return model.system.ranks.book(run).map(|()| residual);
         };
         let Subset { iteration, q, lower, upper, activity, y, room, .. } = &mut **subset;
         let residual = step((iteration, q), (lower, upper), [activity, y, room], weight, record);
         if record {
             subset.spread(point);
         }
-        Ok(residual)
+        model.system.ranks.book(run).map(|()| residual)
     }
 
     fn restart(&mut self, run: &mut Run<'_>) -> Result<(), Halt> {

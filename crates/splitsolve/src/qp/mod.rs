@@ -32,6 +32,7 @@ mod problem;
 pub(crate) mod rows;
 mod scaling;
 mod solver;
+mod split;
 mod update;
 mod working;
 

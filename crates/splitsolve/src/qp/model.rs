@@ -16,6 +16,7 @@ use super::rows::{Bounds, Conflict, Rows};
 use super::scaling::{Sizes, equilibrate, felt_curvature};
 use crate::Result;
 use crate::evidence::Magnitudes;
+use crate::program::split::{OwnRows, Ranks};
 use crate::program::stopping::Cost;
 use crate::program::system::{System, curvatures};
 
@@ -60,6 +61,7 @@ pub(super) struct Unscaled<'a> {
     pub(super) sense: f64,
     /// The fraction of its diagonal that `P` can lose and stay semidefinite.
     pub(super) definiteness: f64,
+    pub(super) ranks: &'a Ranks,
 }
 
 impl AsRef<System> for Model {
@@ -75,30 +77,29 @@ impl Model {
         method: Option<KktMethod>,
         run: &mut Run<'_>,
     ) -> Result<Self> {
-        let Unscaled { p, a, mut rows, q, bounds, constant, sense, definiteness } = data;
+        let Unscaled { p, a, mut rows, q, bounds, constant, sense, definiteness, ranks } = data;
         let (started, scales) = (run.seconds(), run.settings.scales());
         let (general, _) = a.products().shape();
         let [mut lower, mut upper] = [(); 2].map(|()| vec![0.0; general + q.len()]);
-        let conflict = rows.fold(bounds, &mut lower, &mut upper);
-        let (Equilibration { rows: mut inverse_units, cols }, mut magnitudes) = match (&p, &a) {
-            (Entries::Stored(p), Entries::Stored(a)) => {
+        let conflict = rows.fold(bounds, &mut lower, &mut upper, ranks);
+        let is_stored = !ranks.any(a.stored().is_none());
+        let (Equilibration { rows: mut inverse_units, cols }, magnitudes) = match (&p, &a) {
+            (Entries::Stored(p), Entries::Stored(a)) if is_stored => {
                 let felt =
                     felt_curvature(p, |j| sense * q[j], &lower[general..], &upper[general..]);
-                equilibrate(felt.as_ref().unwrap_or(p), a, scales)
+                equilibrate(felt.as_ref().unwrap_or(p), a, &rows, scales, ranks)
             }
-            _ if scales => (equilibrate_by_products(p.products(), a.products(), |_| ()), [None; 2]),
+            _ if scales => {
+                let a = OwnRows(a.products(), ranks.clone());
+                (equilibrate_by_products(p.products(), &a, |_| ()), [None; 2])
+            }
             _ => (Equilibration::identity(general, q.len()), [None; 2]),
         };
-        for spread in magnitudes.iter_mut().flatten().flat_map(|found| &mut found.rows) {
-            for extreme in [&mut spread.smallest, &mut spread.largest] {
-                extreme.index = rows.general[extreme.index];
-            }
-        }
         inverse_units.extend(cols.iter().map(|factor| 1.0 / factor));
         vector::scale_each(&inverse_units, &mut lower);
         vector::scale_each(&inverse_units, &mut upper);
         let mut far_bounds = FarBounds::default();
-        let sizes = far_bounds.set_aside(&mut lower, &mut upper, &inverse_units, general);
+        let sizes = far_bounds.set_aside(&mut lower, &mut upper, &inverse_units, general, ranks);
 
         let cost = if scales {
             let scaled_q: Vec<f64> = q.iter().zip(&cols).map(|(q, factor)| q * factor).collect();
@@ -111,8 +112,10 @@ impl Model {
         drop(cols);
         run.profile.scaling += run.seconds() - started;
 
-        let system = System::choose(matrices, method, Cost { factor: cost, constant, sense }, run)?;
-        system.take_failure()?;
+        let mut system =
+            System::choose(matrices, method, Cost { factor: cost, constant, sense }, run)?;
+        system.split_over(ranks);
+        ranks.agree(system.take_failure())?;
         let units: Vec<f64> = inverse_units.iter().map(|factor| 1.0 / factor).collect();
         let mut model = Self {
             definiteness,
@@ -153,7 +156,8 @@ impl Model {
 
     /// Takes bounds in the user's units. [`Model::set_cost`] must follow.
     pub(super) fn set_bounds(&mut self, bounds: &Bounds) {
-        self.conflict = self.rows.fold(bounds, &mut self.lower, &mut self.upper);
+        self.conflict =
+            self.rows.fold(bounds, &mut self.lower, &mut self.upper, &self.system.ranks);
         vector::scale_each(&self.inverse_units, &mut self.lower);
         vector::scale_each(&self.inverse_units, &mut self.upper);
         self.set_far_bounds_aside();
@@ -162,7 +166,8 @@ impl Model {
 
     fn set_far_bounds_aside(&mut self) {
         let Self { far_bounds, lower, upper, inverse_units, system, .. } = self;
-        self.sizes = far_bounds.set_aside(lower, upper, inverse_units, system.rows());
+        self.sizes =
+            far_bounds.set_aside(lower, upper, inverse_units, system.rows(), &system.ranks);
     }
 
     /// Brings far bounds back if any `matters`, and says whether it did. If the objective is
@@ -171,7 +176,7 @@ impl Model {
         &mut self,
         matters: impl Fn(usize, f64) -> bool,
     ) -> Result<bool> {
-        if !self.far_bounds.restore(&mut self.lower, &mut self.upper, matters) {
+        if !self.far_bounds.restore(&mut self.lower, &mut self.upper, matters, &self.system.ranks) {
             return Ok(false);
         }
         self.set_far_bounds_aside();

@@ -70,6 +70,18 @@ impl Point {
         (self.x(), &self.y[..self.y.len() - self.px.len()])
     }
 
+    /// The activities, the multipliers and the bounds of the first `len` rows.
+    #[inline(always)]
+    fn rows<'a>(&'a self, model: &'a Model, len: usize) -> [&'a [f64]; 4] {
+        [&self.activity, &self.y, &model.lower, &model.upper].map(|values| &values[..len])
+    }
+
+    /// Those of the rows that this process adds to a sum.
+    #[inline(always)]
+    fn counted_rows<'a>(&'a self, model: &'a Model) -> [&'a [f64]; 4] {
+        self.rows(model, model.system.ranks.counted(model.general(), self.y.len()))
+    }
+
     /// Measures the point in norm.
     pub(super) fn measure(&mut self, model: &Model) -> Measures {
         self.measure_at_level(model, model.level())
@@ -132,7 +144,7 @@ impl Point {
         }
         let (x, px, residual) = (self.x(), &self.px[..], &self.gradient[..]);
         let columns = Columns { x, px, residual, least_size: model.least_size };
-        let rows = [&self.activity[..], &self.y, &model.lower, &model.upper];
+        let (rows, counted) = (self.rows(model, self.y.len()), self.counted_rows(model));
         let row = |[value, y, lower, upper]: [f64; 4]| {
             let inside = clip(value, lower, upper);
             let (below, above) = (inside - lower, upper - inside);
@@ -145,7 +157,7 @@ impl Point {
                 clearance: if nearest > y.abs() { nearest } else { furthest },
             }
         };
-        if !passes_easily(&model.system, rows, row, columns, self.dual.value, tol) {
+        if !passes_easily(&model.system, counted, row, columns, self.dual.value, tol) {
             let rows = (0..self.y.len()).map(|at| row(rows.map(|values| values[at])));
             let [primal, dual] = test.errors(&model.system, rows, columns, tol);
             measures.entrywise = measures.entrywise.max(primal).max(dual);
@@ -158,7 +170,7 @@ impl Point {
         }
         if measures.entrywise <= tol
             && let Some(gap) = &mut measures.gap
-            && let Some(bound) = self.gap_bound(model)
+            && let bound = self.gap_bound(model)
             && bound <= tol * gap.scale
         {
             (gap.value, measures.gap_is_bound) = (bound, true);
@@ -246,10 +258,10 @@ impl Point {
     /// variables that rest on a distant bound, which only add a constant. This has neither excuse.
     fn complementarity(&self, model: &Model, objective: f64, tol: f64) -> Residual {
         let general = model.general();
-        let rows = [&self.activity[..], &self.y, &model.lower, &model.upper];
+        let rows = self.counted_rows(model);
         let columns =
             [self.x(), &self.px, &model.system.q, &model.lower[general..], &model.upper[general..]];
-        let ([products, terms], [movable, all]) = vectorized(
+        let (of_rows, [movable, all]) = vectorized(
             #[inline(always)]
             || {
                 let of_rows = reduce::<4, 2, 0>(
@@ -272,6 +284,7 @@ impl Point {
                 (of_rows, of_columns)
             },
         );
+        let [products, terms] = model.system.ranks.sums(of_rows);
         let share = if all > 0.0 { movable / all } else { 1.0 };
         let floor = VANISHING * self.gap_scale * (model.level() / self.primal.scale).min(1.0);
         let size = share * clip(all, floor, self.gap_scale);
@@ -279,28 +292,31 @@ impl Point {
         Residual::new(products, OBJECTIVE_SLACK * size + ROUNDING / tol * (terms + all))
     }
 
-    /// How far the objective can lie above the minimum, if the point is feasible up to rounding.
+    /// How far the objective can lie above the minimum. It is infinite unless the point is feasible
+    /// up to rounding.
     ///
     /// The bound is the Lagrangian's minimum over the box, with `P` lowered to a diagonal, so the
     /// box and the curvature absorb the dual residual.
-    fn gap_bound(&self, model: &Model) -> Option<f64> {
+    fn gap_bound(&self, model: &Model) -> f64 {
         let (general, mut gap) = (model.general(), 0.0);
-        for (row, (&value, &y)) in self.activity.iter().zip(&self.y).enumerate() {
+        let [activity, y, ..] = self.counted_rows(model);
+        for (row, (&value, &y)) in activity.iter().zip(y).enumerate() {
             let (below, above) = (value - model.lower[row], model.upper[row] - value);
             if below.min(above) < -ROUNDING * value.abs() {
-                return None;
+                gap = f64::INFINITY;
+                break;
             }
             let residual = row.checked_sub(general).map_or(0.0, |j| self.gradient[j]);
             gap += self.gain(model, row, y - residual, f64::INFINITY);
         }
-        Some(gap / model.system.cost.factor)
+        model.system.ranks.sums([gap])[0] / model.system.cost.factor
     }
 
     /// The violation of the bounds, and `u'max(y, 0) + l'min(y, 0)`.
     #[inline(always)]
     fn sum_rows(&self, model: &Model) -> (Side, f64) {
-        let inputs =
-            [&self.activity[..], &self.y, &model.lower, &model.upper, &model.activity_units];
+        let ([activity, y, lower, upper], ranks) = (self.counted_rows(model), &model.system.ranks);
+        let inputs = [activity, y, lower, upper, &model.activity_units[..y.len()]];
         let [violation, size, user_residual, user_size, support, effect] = reduce::<5, 6, 4>(
             inputs,
             #[inline(always)]
@@ -312,6 +328,9 @@ impl Point {
                 [violation, size, violation * unit, size * unit, support, violation * y.abs()]
             },
         );
+        let [violation, size, user_residual, user_size] =
+            ranks.maxima([violation, size, user_residual, user_size]);
+        let [support, effect] = ranks.sums([support, effect]);
         (Side { scaled: Residual::new(violation, size), user_residual, user_size, effect }, support)
     }
 

@@ -4,6 +4,7 @@ use splitsolve_core::{Halt, Run};
 use splitsolve_linalg::{Entries, Kkt, KktMethod, Layout, Matrix, MatrixFree, Sparse, vector};
 
 use super::Qp;
+use super::kernel::Data;
 use super::model::{Model, Unscaled};
 use super::rows::{Bounds, Rows};
 use crate::hessian::{self, Curvature};
@@ -83,14 +84,14 @@ pub(super) fn compact(
 }
 
 /// Builds the scaled model.
-pub(super) fn prepare(
-    problem: &Qp<'_>,
-    q: &[f64],
-    bounds: &Bounds,
-    run: &mut Run<'_>,
-) -> std::result::Result<Model, Halt> {
-    let (p, a, rows) = matrices(problem, !run.settings.textbook)?;
+pub(super) fn prepare(data: &Data<'_>, run: &mut Run<'_>) -> std::result::Result<Model, Halt> {
+    let &Data { problem, q, bounds, ref ranks } = data;
+    let (p, a, rows) = ranks.agree(matrices(problem, !run.settings.textbook))?;
     let (p, a) = match (&problem.p_operator, &problem.a_operator) {
+        // Every process must store `P` alike, whatever its own rows are.
+        _ if ranks.is_split() => {
+            (compact(p, Sparse::zeros(0, q.len(), Layout::RowMajor).into(), None).0, a)
+        }
         (None, None) => compact(p, a, problem.method),
         _ => (p, a),
     };
@@ -101,23 +102,28 @@ pub(super) fn prepare(
     let sense = if problem.maximize { -1.0 } else { 1.0 };
     let p = entries("P", problem.p_operator.clone().map(|p| p.scaled(sense)), true, p);
     let a = entries("A", problem.a_operator.clone(), false, a);
+    let seeks_margin = !ranks.any(bounds.has_equality());
     let curvature = run.timed(
         |profile| &mut profile.checks,
-        |run| match &p {
-            Entries::Stored(p) => {
-                hessian::curvature(p, !bounds.has_equality(), &mut || run.wants_to_stop())
+        |run| {
+            // Processes that stopped at different moments would no longer be in step.
+            let stop = &mut || !ranks.is_split() && run.wants_to_stop();
+            match &p {
+                Entries::Stored(p) => hessian::curvature(p, seeks_margin, stop),
+                Entries::Free(p) => hessian::curvature_by_products(p, stop),
             }
-            Entries::Free(p) => hessian::curvature_by_products(p, &mut || run.wants_to_stop()),
         },
     );
-    let definiteness = match curvature {
-        Ok(Curvature::AtLeast(fraction)) => fraction,
+    let mut definiteness = [ranks.agree(match curvature {
+        Ok(Curvature::AtLeast(fraction)) => Ok(fraction),
         Ok(Curvature::Negative(at)) => {
-            return Err(hessian::not_convex(at, problem.names.as_deref(), problem.maximize).into());
+            Err(hessian::not_convex(at, problem.names.as_deref(), problem.maximize))
         }
         Err(splitsolve_linalg::Error::Stopped) => return Err(run.stopped()),
-        Err(other) => return Err(other.into()),
-    };
-    let data = Unscaled { p, a, rows, q, bounds, constant: problem.constant, sense, definiteness };
-    Ok(Model::new(data, problem.method, run)?)
+        Err(other) => Err(other.into()),
+    })?];
+    ranks.min(&mut definiteness);
+    let ([definiteness], constant) = (definiteness, problem.constant);
+    let data = Unscaled { p, a, rows, q, bounds, constant, sense, definiteness, ranks };
+    Ok(Model::new(data, ranks.method(problem.method)?, run)?)
 }

@@ -94,7 +94,7 @@ impl<'a> Qp<'a> {
     /// Solves the problem once.
     pub fn solve(&self, settings: &Settings) -> Result<Solution> {
         let (bounds, mut solution) = (checked_bounds(self)?, Solution::default());
-        let data = Data { problem: self, q: &self.q, bounds: &bounds };
+        let data = Data::new(self, &self.q, &bounds);
         Shell::default().solve(&data, settings, &mut solution)?;
         Ok(solution)
     }

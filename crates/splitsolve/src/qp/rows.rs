@@ -9,6 +9,7 @@ use splitsolve_linalg::{Dense, Layout, Matrix, Sparse};
 
 use super::Qp;
 use crate::program::INFINITE_BOUND;
+use crate::program::split::Ranks;
 use crate::{Error, Result, validate};
 
 /// Bounds that cross by less than this fraction of their size differ only by rounding.
@@ -116,6 +117,9 @@ struct Source {
     coefficient: f64,
 }
 
+/// The place of an entry that another process holds.
+const ELSEWHERE: usize = usize::MAX;
+
 /// Bounds that contradict each other outright: multipliers on one or two entries of [`Bounds`].
 pub(super) type Conflict = [(usize, f64); 2];
 
@@ -177,12 +181,18 @@ impl Rows {
         Ok((Self { general, singles, sources, bound_weights: vec![0.0; n] }, matrix))
     }
 
+    /// The number of the user's rows.
+    pub(super) fn count(&self) -> usize {
+        self.general.len() + self.singles.len()
+    }
+
     /// Writes the bounds of the reduced rows, and reports any that cannot hold together.
     pub(super) fn fold(
         &mut self,
         bounds: &Bounds,
         lower: &mut [f64],
         upper: &mut [f64],
+        ranks: &Ranks,
     ) -> Option<Conflict> {
         let first_variable = bounds.rows;
         let users = self.general.iter().copied().chain(first_variable..bounds.lower.len());
@@ -198,7 +208,10 @@ impl Rows {
             bounds.lower.iter().zip(&bounds.upper).position(|(&l, &u)| admits_nothing(l, u));
         let mut conflict = crossed.map(|at| [(at, -1.0), (at, 1.0)]);
         // Computed data leaves bounds such as `0 <= -1e-17`, which are no contradiction.
-        let largest = OnceCell::new();
+        let largest = match ranks.is_split() {
+            true => OnceCell::from(ranks.maxima([bounds.largest()])[0]),
+            false => OnceCell::new(),
+        };
         let noise = || NOISE * largest.get_or_init(|| bounds.largest()).min(1.0);
         for &Single { row, variable: j, coefficient } in &self.singles {
             let (l, u) = (bounds.lower[row], bounds.upper[row]);
@@ -218,17 +231,53 @@ impl Rows {
                 (upper[j], self.sources[j][1]) = (u, source);
             }
             self.bound_weights[j] = self.bound_weights[j].max(coefficient.abs());
-            if lower[j] > upper[j] {
-                let allowed = 2.0 * ROUNDING * lower[j].abs() + noise() / self.bound_weights[j];
-                if lower[j] - upper[j] > allowed {
+        }
+        // One process's conflict is proof enough, and two might cancel.
+        let claim = if conflict.is_some() { ranks.size() - ranks.rank() } else { 0 } as f64;
+        if ranks.maxima([claim])[0] > claim {
+            conflict = Some([(ELSEWHERE, 0.0); 2]);
+        }
+        if !ranks.any(!self.singles.is_empty()) {
+            return conflict;
+        }
+        if ranks.is_split() {
+            self.intersect_boxes([&mut *lower, &mut *upper], first_variable, ranks);
+        }
+        for (j, (lower, &upper)) in lower.iter_mut().zip(&*upper).enumerate() {
+            if *lower > upper {
+                if *lower - upper > 2.0 * ROUNDING * lower.abs() + noise() / self.bound_weights[j] {
                     let [low, high] = self.sources[j];
                     conflict =
                         Some([(low.at, -1.0 / low.coefficient), (high.at, 1.0 / high.coefficient)]);
                 }
-                lower[j] = upper[j];
+                *lower = upper;
             }
         }
         conflict
+    }
+
+    /// Gives every process the tightest box. Of those with a row that gives a side, the first keeps
+    /// its multiplier.
+    fn intersect_boxes(&mut self, sides: [&mut [f64]; 2], rows: usize, ranks: &Ranks) {
+        ranks.max(&mut self.bound_weights);
+        let priority = (ranks.size() - ranks.rank()) as f64;
+        for (side, bounds) in sides.into_iter().enumerate() {
+            let mut claims = bounds.to_vec();
+            if side == 0 {
+                ranks.max(bounds)
+            } else {
+                ranks.min(bounds)
+            }
+            for ((claim, bound), sources) in claims.iter_mut().zip(&*bounds).zip(&self.sources) {
+                *claim = if sources[side].at < rows && claim == bound { priority } else { 0.0 };
+            }
+            ranks.max(&mut claims);
+            for (&claim, sources) in claims.iter().zip(&mut self.sources) {
+                if claim != 0.0 && claim != priority {
+                    sources[side].at = ELSEWHERE;
+                }
+            }
+        }
     }
 
     /// Spreads multipliers of the reduced rows over the user's rows and bounds. That of a
@@ -255,7 +304,7 @@ impl Rows {
 
     /// The reverse of [`Rows::unfold`]. `y` has the rows' multipliers, then any of the bounds.
     pub(super) fn fold_multipliers(&self, y: &[f64], reduced: &mut [f64]) {
-        let rows = self.general.len() + self.singles.len();
+        let rows = self.count();
         let (general, boxed) = reduced.split_at_mut(self.general.len());
         general.iter_mut().zip(&self.general).for_each(|(out, &row)| *out = y[row]);
         boxed.fill(0.0);

@@ -4,7 +4,9 @@ use splitsolve_linalg::Matrix;
 use splitsolve_linalg::equilibrate::{Equilibration, scaled};
 use splitsolve_linalg::vector::{self, larger};
 
+use super::rows::Rows;
 use crate::evidence::Magnitudes;
+use crate::program::split::Ranks;
 
 /// Rows or columns whose sizes lie outside this factor of each other, or of 1, are taken to be in
 /// unlike units. Otherwise the user's own scaling is a better start than any guess.
@@ -43,15 +45,25 @@ pub(super) fn felt_curvature(
 }
 
 /// Equilibrates the matrices, unless `enabled` is off. Also gives the sizes of their rows and
-/// columns before and after.
+/// columns before and after, with the user's numbers for the `rows`.
 pub(super) fn equilibrate(
     p: &Matrix<'_>,
     a: &Matrix<'_>,
+    rows: &Rows,
     enabled: bool,
+    ranks: &Ranks,
 ) -> (Equilibration, [Option<Magnitudes>; 2]) {
+    let magnitudes = |row_sizes: &[f64], col_sizes: &[f64]| {
+        let mut found = Magnitudes::from_norms(row_sizes, col_sizes);
+        for extreme in found.rows.iter_mut().flat_map(|at| [&mut at.smallest, &mut at.largest]) {
+            extreme.index = rows.general[extreme.index];
+        }
+        Magnitudes { rows: ranks.spread(found.rows, rows.count()), ..found }
+    };
     let mut scaling = Equilibration::identity(a.rows(), a.cols());
-    let (row_sizes, col_sizes) = scaling.sizes(Some(p), a);
-    let before = Magnitudes::from_norms(&row_sizes, &col_sizes);
+    let (row_sizes, mut col_sizes) = scaling.sizes(Some(p), a);
+    ranks.max(&mut col_sizes);
+    let before = magnitudes(&row_sizes, &col_sizes);
     if !enabled {
         return (scaling, [Some(before), None]);
     }
@@ -59,7 +71,7 @@ pub(super) fn equilibrate(
     if before.ratio() > UNLIKE_UNITS
         || before.rows.is_some_and(|rows| far_from_one(rows.smallest.size))
     {
-        scaling = Equilibration::geometric(a, &row_sizes);
+        scaling = Equilibration::geometric(a, &row_sizes, ranks);
     }
     // Shift size from the rows to the columns until `P` is as large as `A`, whatever the cost's units.
     let curvatures = p.diagonal().into_iter().zip(&scaling.cols).map(|(entry, d)| entry * d * d);
@@ -72,8 +84,8 @@ pub(super) fn equilibrate(
         vector::scale(1.0 / size, &mut scaling.cols);
         vector::scale(size, &mut scaling.rows);
     }
-    let (row_sizes, col_sizes) = scaling.settle(Some(p), a, |_| ());
-    (scaling, [before, Magnitudes::from_norms(&row_sizes, &col_sizes)].map(Some))
+    let (row_sizes, col_sizes) = scaling.settle(Some(p), a, |_| (), ranks);
+    (scaling, [before, magnitudes(&row_sizes, &col_sizes)].map(Some))
 }
 
 /// Typical magnitudes in the equilibrated problem. They change with the user's units as the
@@ -101,10 +113,12 @@ impl Sizes {
         factors: &[f64],
         general: usize,
         known: f64,
+        ranks: &Ranks,
     ) -> Self {
         let finite = |bound: f64| if bound.abs() < f64::INFINITY { bound } else { 0.0 };
         let rows = || lower.iter().zip(upper).map(|(&l, &u)| [finite(l), finite(u)]);
         let widest = rows().fold(0.0, |size, [l, u]| larger(size, larger(l.abs(), u.abs())));
+        let [widest] = ranks.maxima([widest]);
         let meaningful = || {
             rows().zip(factors).map(|(sides, &factor)| {
                 let noise = STAND_IN_FOR_ZERO * if factor < widest { factor } else { widest };
@@ -118,27 +132,37 @@ impl Sizes {
                 smallest = if size > 0.0 && size < smallest { size } else { smallest };
             }
         }
+        let [forced, smallest] = ranks.maxima([forced, -smallest]).map(f64::abs);
+        let counted = meaningful().take(ranks.counted(general, lower.len()));
         let usual = match widest <= STAND_IN_FOR_INFINITY * smallest {
             true => widest,
-            false => larger(forced.max(known), lower_quartile(meaningful().flatten())),
+            false => larger(forced.max(known), lower_quartile(counted.flatten(), ranks)),
         };
         let meant = |size: f64| if size <= STAND_IN_FOR_INFINITY * usual { size } else { 0.0 };
         let mut sizes = meaningful().map(|[l, u]| larger(meant(l.abs()), meant(u.abs())));
         let add = |(largest, sum), size: f64| (larger(largest, size), sum + size * size);
         let (largest, of_rows) = sizes.by_ref().take(general).fold((0.0, 0.0), add);
         let (largest, of_variables) = sizes.fold((largest, 0.0), add);
+        let ([largest], [of_rows]) = (ranks.maxima([largest]), ranks.sums([of_rows]));
         let bounds_norm = if of_rows > 0.0 { of_rows } else { of_variables }.sqrt();
         Self { forced, smallest, largest, widest, bounds_norm }
     }
 
     /// The largest bound that is reached from those that certainly matter, or from `known`, with no
     /// leap of [`STAND_IN_FOR_INFINITY`]. `None` if that is every bound.
-    pub(super) fn horizon(&self, lower: &[f64], upper: &[f64], known: f64) -> Option<f64> {
+    pub(super) fn horizon(
+        &self,
+        lower: &[f64],
+        upper: &[f64],
+        known: f64,
+        ranks: &Ranks,
+    ) -> Option<f64> {
         let mut horizon = self.forced.max(self.smallest).max(known);
         while self.widest > STAND_IN_FOR_INFINITY * horizon {
             let sizes = lower.iter().chain(upper).map(|bound| bound.abs());
             let next =
                 sizes.filter(|&size| size <= STAND_IN_FOR_INFINITY * horizon).fold(0.0, larger);
+            let [next] = ranks.maxima([next]);
             if next <= horizon {
                 return Some(horizon);
             }
@@ -158,13 +182,14 @@ impl Sizes {
 }
 
 /// The lower quartile of the nonzero magnitudes, rounded up to a power of 16.
-fn lower_quartile(values: impl Iterator<Item = f64>) -> f64 {
+fn lower_quartile(values: impl Iterator<Item = f64>, ranks: &Ranks) -> f64 {
     // Counting by exponent needs neither a sort nor memory from the heap.
     const COARSENESS: u32 = 54;
-    let mut counts = [0_u32; 1 << (63 - COARSENESS)];
+    let mut counts = [0_u64; 1 << (63 - COARSENESS)];
     let nonzero = values.filter(|&value| value != 0.0);
     nonzero.for_each(|value| counts[(value.abs().to_bits() >> COARSENESS) as usize] += 1);
-    let (wanted, mut seen) = (counts.iter().sum::<u32>().div_ceil(4), 0);
+    ranks.add_counts(&mut counts);
+    let (wanted, mut seen) = (counts.iter().sum::<u64>().div_ceil(4), 0);
     let class = counts.iter().position(|count| {
         seen += count;
         seen >= wanted

@@ -50,7 +50,7 @@ impl QpSolver {
         let untimed = Settings { time_limit: None, ..settings.clone() };
         let run = &mut Run::new(&untimed);
         let (mut shell, mut solution) = (Shell::default(), Solution::default());
-        let data = Data { problem: &problem, q: &problem.q, bounds: &bounds };
+        let data = Data::new(&problem, &problem.q, &bounds);
         if let Err(halt) = parallel::with_threads(settings.threads, || shell.prepare(&data, run)) {
             halt.into_status()?;
             return Err(Error::invalid("the set-up was interrupted"));
@@ -63,7 +63,7 @@ impl QpSolver {
 
     /// Solves the problem as it now stands, starting from the last answer.
     pub fn solve(&mut self, settings: &Settings) -> Result<&Solution> {
-        let data = Data { problem: &self.problem, q: &self.q, bounds: &self.bounds };
+        let data = Data::new(&self.problem, &self.q, &self.bounds);
         self.shell.solve(&data, settings, &mut self.solution)?;
         // A later solve may need these, and must not allocate.
         if let Some(kept) = &mut self.shell.prepared

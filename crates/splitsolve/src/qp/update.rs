@@ -129,7 +129,7 @@ impl QpSolver {
         // Only a factor's analysis is worth keeping.
         let is_direct = |kept: &Prepared<QpSplitting, _>| kept.kernel.model.system.is_direct();
         if is_matrix_free || !self.shell.prepared.as_ref().is_some_and(is_direct) {
-            self.shell.discard(&Data { problem: old, q: &self.q, bounds: &self.bounds });
+            self.shell.discard(&Data::new(old, &self.q, &self.bounds));
         }
         self.problem = problem;
 

@@ -67,10 +67,12 @@ impl WorkingSet {
             excess.max(0.0).powi(2) * rho * row_weights[row]
         };
         let dual = |j: usize| point.gradient[j].powi(2) / (rho * positive(column_sums[j]));
-        let whole = (0..row_weights.len()).map(primal).chain((0..column_sums.len()).map(dual));
         let (rows, columns) = (places(&subset.rows), places(&subset.columns));
-        let kept = rows.map(primal).chain(columns.map(dual));
-        self.is_violated = whole.sum::<f64>() > 2.0 * kept.sum::<f64>();
+        let [whole, kept] = [(0..row_weights.len()).map(primal).sum(), rows.map(primal).sum()];
+        let whole_columns: f64 = (0..column_sums.len()).map(dual).sum();
+        let kept_columns: f64 = columns.map(dual).sum();
+        let [whole, kept] = system.ranks.sums([whole, kept]);
+        self.is_violated = whole + whole_columns > 2.0 * (kept + kept_columns);
     }
 
     /// Chooses again at the point last measured, if that is due, and starts from there. Says whether
@@ -89,9 +91,9 @@ impl WorkingSet {
         (self.chosen_at, self.widenings) = (steps, self.widenings + i32::from(is_violated));
         let is_settled = self.subset.take().is_some() && !is_violated;
         let (rows, columns) = choose(model, point, MARGIN * WIDENING.powi(self.widenings));
-        let share = |kept: &[u32], all: usize| (kept.len() + 1) as f64 / (all + 1) as f64;
-        let system = &model.system;
-        let matrices = (share(&rows, system.rows()) * share(&columns, system.q.len())
+        let (share, system) = (|[kept, all]: [f64; 2]| (kept + 1.0) / (all + 1.0), &model.system);
+        let of_rows = system.ranks.sums([rows.len() as f64, system.rows() as f64]);
+        let matrices = (share(of_rows) * share([columns.len() as f64, system.q.len() as f64])
             <= LARGEST_SHARE)
             .then(|| system.p().select(&columns, &columns).zip(system.a().select(&rows, &columns)));
         let Some((p, a)) = matrices.flatten() else {
@@ -172,6 +174,7 @@ impl Subset {
             of_rows.chain(places(&columns).map(|j| side[general + j])).collect()
         });
         let mut iteration = Iteration::new(Entries::Stored(p), Entries::Stored(a));
+        iteration.split_over(&system.ranks);
         iteration.calibrate(|_| ());
         iteration.rho = system.linearized_penalty();
         Self {

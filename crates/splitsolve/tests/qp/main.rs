@@ -1,5 +1,9 @@
 //! Re-solving from Rust, under an allocator that counts.
 
+mod split;
+#[path = "../common/threads.rs"]
+mod threads;
+
 use std::alloc::{GlobalAlloc, Layout as MemoryLayout, System};
 use std::cell::Cell;
 
@@ -88,7 +92,7 @@ fn memory_stays_within_twice_the_factor_plus_the_data() {
         (&mut Rng::with_seed(2), Settings { threads: Some(1), ..Settings::default() });
     // The first product on a thread reserves faer's packing buffer, which is not the problem's.
     random_problem(rng, 300).solve(&settings).unwrap();
-    let problem = random_problem(rng, 3000);
+    let problem = Qp { method: Some(KktMethod::Sparse), ..random_problem(rng, 3000) };
     let factor = 12.0 * problem.analyze().unwrap().factor.entries;
     let data = 12.0 * problem.a.as_ref().unwrap().values().len() as f64;
     BYTES.set((0, 0));

@@ -91,7 +91,7 @@ impl Centred {
         p.multiply(origin, &mut q);
         axpy(1.0, &model.system.q, &mut q);
         let sizes = Equilibration::identity(a.rows(), a.cols()).sizes(None, &a);
-        let Equilibration { rows: mut factors, cols } = Equilibration::geometric(&a, &sizes.0);
+        let Equilibration { rows: mut factors, cols } = Equilibration::geometric(&a, &sizes.0, &());
         let p = scaled(p.into_owned(), 1.0, &cols, &cols);
         let a = scaled(a.into_owned(), 1.0, &factors, &cols);
         scale_each(&cols, &mut q);
