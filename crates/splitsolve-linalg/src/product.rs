@@ -75,7 +75,9 @@ impl From<Write> for Accum {
 /// Writes `weight * left * right` to `out`.
 pub fn multiply(out: ViewMut<'_>, write: Write, weight: f64, left: View<'_>, right: View<'_>) {
     let operations = 2 * out.0.nrows() * out.0.ncols() * left.0.ncols();
-    parallel::faer(operations, |threads| {
+    // With a vector, faer's threads split the sums, and the answer would depend on their number.
+    let is_vector = out.0.nrows() == 1 || out.0.ncols() == 1;
+    parallel::faer(if is_vector { 0 } else { operations }, |threads| {
         faer::linalg::matmul::matmul(out.0, write.into(), left.0, right.0, weight, threads);
     });
 }

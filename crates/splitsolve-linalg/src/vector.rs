@@ -243,6 +243,21 @@ pub fn sparse_axpy(weight: f64, indices: &[u32], values: &[f64], y: &mut [f64]) 
     }
 }
 
+/// Asks for `count` entries to be cached, from `offset` entries after the start of `near`. They
+/// need not exist.
+#[inline(always)]
+pub(crate) fn prefetch(near: &[f64], offset: isize, count: usize) {
+    const LINE: usize = 8;
+    for line in 0..count.div_ceil(LINE) {
+        let _address = near.as_ptr().wrapping_offset(offset).wrapping_add(line * LINE);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every such processor has the instruction, which cannot fault at any address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+        }
+    }
+}
+
 /// `[make(0), make(1), make(2), make(3)]`. The standard library's array constructors are not
 /// inlined into a kernel that is compiled for other instructions, and halve its speed.
 #[inline(always)]

@@ -71,7 +71,8 @@ impl DenseKkt {
             subtract_product(ViewMut::columns(factor, n, n), 0, 0, left, right, &mut meter)?;
         }
         (0..n).for_each(|j| magnitudes[j] = factor[j * n + j].abs());
-        let mut panel = Panel { values: factor, height: n, offset: 0, pivots, magnitudes, scratch };
+        let pivots = &mut pivots.all();
+        let mut panel = Panel { values: factor, height: n, pivots, magnitudes, scratch };
         panel.factorize(0, n, &mut meter)?;
         self.rho.copy_from_slice(rho);
         Ok(self.pivots.first_repaired())

@@ -7,7 +7,9 @@ mod estimate;
 mod hubs;
 mod ordering;
 pub(crate) mod panel;
+mod pipeline;
 mod pivots;
+mod plan;
 mod simplicial;
 mod supernodal;
 mod supernodes;
@@ -118,10 +120,10 @@ impl Ldl {
         let mut meter = Meter::new(stop);
         match &mut self.factor {
             Factor::Simplicial(factor) => {
-                factor.factorize(&self.triangle, &mut self.pivots, &mut self.permuted, &mut meter)
+                factor.factorize(&self.triangle, self.pivots.all(), &mut self.permuted, &mut meter)
             }
             Factor::Supernodal(factor) => {
-                factor.factorize(&self.triangle, &mut self.pivots, &mut meter)
+                factor.factorize(&self.triangle, self.pivots.all(), &mut meter)
             }
         }?;
         Ok(self.pivots.first_repaired().map(|place| self.ordering.source[place] as usize))
@@ -169,6 +171,14 @@ impl Ldl {
 #[inline(always)]
 fn span(starts: &[u32], lane: usize) -> Range<usize> {
     starts[lane] as usize..starts[lane + 1] as usize
+}
+
+/// Removes the first `count` items of a slice, and returns them.
+#[inline(always)]
+fn split_off<'a, T>(items: &mut &'a mut [T], count: usize) -> &'a mut [T] {
+    let first;
+    (first, *items) = std::mem::take(items).split_at_mut(count);
+    first
 }
 
 /// Counts work, and asks whether to stop after every few milliseconds' worth.

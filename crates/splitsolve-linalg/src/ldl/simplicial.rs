@@ -1,6 +1,7 @@
 //! The row-by-row factorisation, for factors with little fill.
 
-use super::{Meter, Pivots, Triangle, span};
+use super::pivots::PivotsMut;
+use super::{Meter, Triangle, span};
 use crate::Result;
 
 const NO_PARENT: u32 = u32::MAX;
@@ -62,12 +63,12 @@ impl Simplicial {
     pub(super) fn factorize(
         &mut self,
         upper: &Triangle,
-        pivots: &mut Pivots,
+        mut pivots: PivotsMut<'_>,
         work: &mut [f64],
         meter: &mut Meter<'_>,
     ) -> Result<()> {
         let Self { starts, rows, values, row_starts, row_cols, ends } = self;
-        assert!(work.len() == ends.len() && pivots.inverses().len() == ends.len());
+        assert!(work.len() == ends.len() && pivots.inverses.len() == ends.len());
         let (starts, ends) = (&starts[..work.len()], &mut ends[..]);
         let (rows, values) = (&mut rows[..], &mut values[..]);
         ends.copy_from_slice(starts);
@@ -75,8 +76,8 @@ impl Simplicial {
         for row in 0..work.len() {
             let (cols, entries) = upper.column(row);
             cols.iter().zip(entries).for_each(|(&col, &entry)| work[col as usize] = entry);
-            let (mut pivot, mut magnitude) = (pivots.values()[row], 0.0);
-            let (pattern, inverses) = (&row_cols[span(row_starts, row)], pivots.inverses());
+            let (mut pivot, mut magnitude) = (pivots.values[row], 0.0);
+            let (pattern, inverses) = (&row_cols[span(row_starts, row)], &*pivots.inverses);
             for col in pattern.iter().map(|&col| col as usize) {
                 // SAFETY: by the invariant `col` and the stored rows are below the order, and
                 // `end` has not yet reached the start of the next column.

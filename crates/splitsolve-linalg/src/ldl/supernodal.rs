@@ -1,61 +1,71 @@
-//! The factorisation of a matrix with fill: its twigs first, then dense panels, looking left.
+//! The factor of a matrix with fill, held as twigs and dense panels, and the solves with it.
+
+use std::cmp::Reverse;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::panel::{self, Panel};
-use super::supernodes::{Home, NONE, Pattern};
+use super::pipeline::{Columns, Pipeline};
+use super::pivots::PivotsMut;
+use super::plan::{Branch, Plan};
+use super::supernodes::{Pattern, Supernode};
 use super::twigs::Diagonal;
-use super::update::{Target, Update, Workspace};
-use super::{FactorCost, Meter, Pivots, Triangle, Work};
+use super::update::Workspace;
+use super::{FactorCost, Meter, Triangle, Work, panel, split_off};
 use crate::vector::{add_combination_with, dots_with, sparse_axpy, sparse_dot};
-use crate::{Result, pages};
+use crate::{Result, pages, parallel};
 
 /// Operations that panels do in the time of one indexed multiply-add, on factors of usual sizes.
 const PANEL_SPEED: f64 = 12.0;
 
+/// What an entry costs a substitution, and ten times less than a factorisation, to [`parallel`].
+const ENTRY_COST: usize = 4;
+
 #[derive(Clone, Debug)]
 pub(super) struct Supernodal {
-    pattern: Pattern,
+    plan: Plan,
     values: Vec<f64>,
-    /// Linked lists of the finished supernodes that must next update each supernode.
-    waiting: Vec<u32>,
-    next: Vec<u32>,
-    /// How many of its rows each finished supernode has applied.
-    applied: Vec<u32>,
-    diagonal: Diagonal,
-    workspace: Workspace,
+    /// The memory of a [`Diagonal`], and of [`Columns::terms`].
+    diagonal_and_terms: Vec<f64>,
+    /// One for each thread that has factorised.
+    workspaces: Vec<Workspace>,
     /// One number for each tail and for each hub.
     sums: Vec<f64>,
+    /// A solve's vector on each branch and its boundary, and then room for a panel's column.
+    locals: Vec<Vec<f64>>,
 }
 
 impl Supernodal {
     pub(super) fn new(lower: &Triangle, hubs: usize) -> Self {
-        let pattern = Pattern::new(lower, hubs);
-        let (order, count, values) = (lower.order(), pattern.nodes.len(), vec![0.0; pattern.len]);
+        let plan = Plan::new(Pattern::new(lower, hubs), lower);
+        let values = vec![0.0; plan.len];
         pages::prefer_huge_pages(&values);
+        let local = |branch: &Branch| {
+            let height = branch.nodes.iter().map(Supernode::height).max().unwrap_or(0);
+            vec![0.0; branch.cols.len() + branch.boundary.len() + height]
+        };
         Self {
             values,
-            waiting: vec![NONE; count],
-            next: vec![NONE; count],
-            applied: vec![0; count],
-            diagonal: Diagonal { changes: vec![0.0; order], magnitudes: vec![0.0; order] },
-            workspace: Workspace::new(&pattern.nodes, order),
-            sums: vec![0.0; pattern.twigs.tailed.len() + hubs],
-            pattern,
+            diagonal_and_terms: vec![0.0; 2 * lower.order() + plan.rows.len()],
+            workspaces: vec![Workspace::new(&plan.nodes, lower.order())],
+            sums: vec![0.0; plan.twigs.tailed.len() + hubs],
+            locals: plan.branches.iter().map(local).collect(),
+            plan,
         }
     }
 
     /// The factor's true size, and the work that goes with it.
     pub(super) fn measure(&self) -> (FactorCost, Work) {
-        let Pattern { twigs, nodes, .. } = &self.pattern;
-        let (short, tails) = (twigs.rows.len() as f64, twigs.tails().len() as f64);
+        let Plan { twigs, nodes, branches, .. } = &self.plan;
+        let all_twigs = branches.iter().map(|branch| &branch.twigs).chain([twigs]);
+        let short = all_twigs.clone().map(|twigs| twigs.rows.len() as f64).sum::<f64>();
+        let tails = twigs.tails().len() as f64;
         let (mut entries, mut operations) = (0.0, tails * twigs.hubs.len() as f64);
         for node in nodes {
             let (width, height) = (f64::from(node.width), node.height() as f64);
             entries += width * (height - (width + 1.0) / 2.0);
             operations += (height.powi(3) - (height - width).powi(3)) / 3.0;
         }
-        let pairs = twigs.targets.len() as f64;
+        let pairs = all_twigs.map(|twigs| twigs.targets.len() as f64).sum::<f64>();
         let work = Work {
             factorization: operations / PANEL_SPEED
                 + 10.0 * entries
@@ -70,124 +80,104 @@ impl Supernodal {
     pub(super) fn factorize(
         &mut self,
         lower: &Triangle,
-        pivots: &mut Pivots,
+        mut pivots: PivotsMut<'_>,
         meter: &mut Meter<'_>,
     ) -> Result<()> {
-        let Diagonal { changes, magnitudes } = &mut self.diagonal;
-        [changes, magnitudes, &mut self.values].into_iter().for_each(|sums| sums.fill(0.0));
-        self.waiting.fill(NONE);
-        self.workspace.clear();
-        self.pattern.twigs.eliminate(lower, &mut self.values, pivots, &mut self.diagonal);
-        for id in 0..self.pattern.nodes.len() {
-            self.load(id, lower, pivots);
-            self.apply_updates(id, pivots, meter)?;
-            self.eliminate(id, pivots, meter)?;
-            self.applied[id] = 0;
-            self.enqueue(id);
+        let Self { plan, values, diagonal_and_terms, workspaces, sums, .. } = self;
+        let (order, twigs, mut terms) = (lower.order(), &plan.twigs, &mut diagonal_and_terms[..]);
+        terms[..2 * order].fill(0.0);
+        let [changes, magnitudes] = [order; 2].map(|count| split_off(&mut terms, count));
+        let mut diagonal = Diagonal { changes, magnitudes };
+        parallel::for_each_part(values, 1, plan.len, |_, part| part.fill(0.0));
+        twigs.eliminate(lower, 0, values, &mut pivots, &mut diagonal);
+
+        let threads = parallel::shares_for(10 * ENTRY_COST * plan.len).min(plan.tasks.len()).max(1);
+        workspaces.resize_with(threads, || Workspace::new(&plan.nodes, order));
+        workspaces.iter_mut().for_each(Workspace::clear);
+        let inverses = &mut sums[..twigs.tailed.len()];
+        for (inverse, &col) in inverses.iter_mut().zip(&twigs.tailed) {
+            *inverse = pivots.inverses[col as usize];
         }
-        Ok(())
+        let values_at = twigs.tails().end;
+        let (done, values) = values.split_at_mut(values_at);
+        let columns = Columns { first: 0, values_at, rows_at: 0, values, pivots, diagonal, terms };
+        Pipeline::new(plan, lower, (&done[twigs.tails()], inverses)).run(columns, workspaces, meter)
     }
 
-    /// Adds the matrix's entries to a panel.
-    fn load(&mut self, id: usize, lower: &Triangle, pivots: &Pivots) {
-        let node = self.pattern.nodes[id];
-        let place_of_row = &mut self.workspace.place_of_row;
-        let own = node.first as usize..(node.first + node.width) as usize;
-        own.clone().zip(0..).for_each(|(row, place)| place_of_row[row] = place);
-        let below = node.rows(&self.pattern.rows).iter().zip(node.width..);
-        below.for_each(|(&row, place)| place_of_row[row as usize] = place);
-        let panel = &mut self.values[node.values_at..][..node.len()];
-        for (place, (col, column)) in own.zip(panel.chunks_exact_mut(node.height())).enumerate() {
-            column[place] = pivots.values()[col] + self.diagonal.changes[col];
-            let (rows, entries) = lower.column(col);
-            for (&row, &entry) in rows.iter().zip(entries) {
-                column[place_of_row[row as usize] as usize] += entry;
-            }
+    pub(super) fn solve(&mut self, inverses: &[f64], x: &mut [f64]) {
+        self.plan.twigs.forward(&self.values, inverses, x, &mut self.sums);
+        self.for_each_branch(x, |branch, values, own, local, column| {
+            local[..own.len()].copy_from_slice(own);
+            local[own.len()..].fill(0.0);
+            branch.twigs.forward(values, &[], local, &mut []);
+            let panels = Panels { nodes: &branch.nodes, rows: &branch.rows, values, column };
+            Arch::new().dispatch(Forward(panels, local));
+        });
+        let Self { plan: Plan { branches, trunk, rows, .. }, values, workspaces, locals, .. } =
+            self;
+        for (branch, local) in branches.iter().zip(&*locals) {
+            sparse_axpy(
+                1.0,
+                &branch.boundary,
+                &local[branch.cols.len()..][..branch.boundary.len()],
+                x,
+            );
         }
+        let column = &mut workspaces[0].column;
+        Arch::new().dispatch(Forward(Panels { nodes: trunk, rows, values, column }, x));
+        Arch::new().dispatch(Backward(Panels { nodes: trunk, rows, values, column }, inverses, x));
+        for (branch, local) in branches.iter().zip(locals) {
+            let known = local[branch.cols.len()..].iter_mut().zip(&branch.boundary);
+            known.for_each(|(to, &row)| *to = x[row as usize]);
+        }
+        self.for_each_branch(x, |branch, values, own, local, column| {
+            let inverses = &inverses[branch.cols.clone()];
+            let panels = Panels { nodes: &branch.nodes, rows: &branch.rows, values, column };
+            Arch::new().dispatch(Backward(panels, inverses, local));
+            branch.twigs.backward(values, inverses, local, &mut []);
+            own.copy_from_slice(&local[..own.len()]);
+        });
+        self.plan.twigs.backward(&self.values, inverses, x, &mut self.sums);
     }
 
-    fn apply_updates(&mut self, id: usize, pivots: &Pivots, meter: &mut Meter<'_>) -> Result<()> {
-        let node = self.pattern.nodes[id];
-        let (height, width) = (node.height(), node.width as usize);
-        let mut source_id = self.waiting[id];
-        while source_id != NONE {
-            let at = source_id as usize;
-            let (source, applied) = (self.pattern.nodes[at], self.applied[at] as usize);
-            let (done, values) = self.values.split_at_mut(node.values_at);
-            let rows = &source.rows(&self.pattern.rows)[applied..];
-            let update = Update {
-                values: &done[source.values_at + source.width as usize + applied..],
-                stride: source.height(),
-                pivots: &pivots.values()[source.first as usize..][..source.width as usize],
-                cols: rows.iter().take_while(|&&row| row < node.first + node.width).count(),
-                rows,
-            };
-            self.workspace.apply(&update, &mut Target { values, height, width }, meter)?;
-            self.applied[at] += update.cols as u32;
-            source_id = self.next[at];
-            self.enqueue(at);
+    /// Calls `work` with each branch, its values, its part of `x`, its own vector and a column.
+    fn for_each_branch(
+        &mut self,
+        mut x: &mut [f64],
+        work: impl Fn(&Branch, &[f64], &mut [f64], &mut [f64], &mut [f64]) + Sync,
+    ) {
+        let (mut parts, mut done, mut entries) = (Vec::with_capacity(self.locals.len()), 0, 0);
+        for (branch, local) in self.plan.branches.iter().zip(&mut self.locals) {
+            split_off(&mut x, branch.cols.start - done);
+            parts.push((branch, split_off(&mut x, branch.cols.len()), local));
+            (done, entries) = (branch.cols.end, entries + branch.values.len());
         }
-        let (twigs, (done, values)) =
-            (&self.pattern.twigs, self.values.split_at_mut(node.values_at));
-        let target = &mut Target { values, height, width };
-        if node.first as usize >= twigs.hubs.start && !twigs.tailed.is_empty() {
-            let tails = (&done[twigs.tails()], &twigs.tailed[..]);
-            self.workspace.apply_tails(tails, pivots.inverses(), target, meter)?;
-        }
-        self.workspace.flush_batch(target, meter)
-    }
-
-    fn eliminate(&mut self, id: usize, pivots: &mut Pivots, meter: &mut Meter<'_>) -> Result<()> {
-        let node = self.pattern.nodes[id];
-        let (offset, width, height) = (node.first as usize, node.width as usize, node.height());
-        let magnitudes = &mut self.workspace.column[..height];
-        magnitudes[..width].copy_from_slice(&self.diagonal.magnitudes[offset..][..width]);
-        magnitudes[width..].fill(0.0);
-        let values = &mut self.values[node.values_at..][..node.len()];
-        let scratch = &mut self.workspace.scaled;
-        Panel { values, height, offset, pivots, magnitudes, scratch }.factorize(0, width, meter)?;
-        sparse_axpy(
-            1.0,
-            node.rows(&self.pattern.rows),
-            &magnitudes[width..],
-            &mut self.diagonal.magnitudes,
-        );
-        Ok(())
-    }
-
-    /// Puts a finished supernode on the list of the next one that it updates.
-    #[inline]
-    fn enqueue(&mut self, id: usize) {
-        if let Some(&row) =
-            self.pattern.nodes[id].rows(&self.pattern.rows).get(self.applied[id] as usize)
-            && let Home::Panel(target) = self.pattern.homes[row as usize]
-        {
-            self.next[id] = std::mem::replace(&mut self.waiting[target as usize], id as u32);
-        }
-    }
-
-    pub(super) fn solve(&mut self, inverse_pivots: &[f64], x: &mut [f64]) {
-        self.pattern.twigs.forward(&self.values, inverse_pivots, x, &mut self.sums);
-        Arch::new().dispatch(Solve(self, inverse_pivots, x));
-        self.pattern.twigs.backward(&self.values, inverse_pivots, x, &mut self.sums);
+        parts.sort_unstable_by_key(|part| Reverse(part.0.values.len()));
+        parallel::share(parts, ENTRY_COST * entries, |(branch, own, local)| {
+            let (local, column) = local.split_at_mut(own.len() + branch.boundary.len());
+            work(branch, &self.values[branch.values.clone()], own, local, column);
+        });
     }
 }
 
-/// The panels' part of both substitutions.
-struct Solve<'a>(&'a mut Supernodal, &'a [f64], &'a mut [f64]);
+/// Some panels, and room for the tallest one's column.
+struct Panels<'a> {
+    nodes: &'a [Supernode],
+    rows: &'a [u32],
+    values: &'a [f64],
+    column: &'a mut [f64],
+}
 
-impl WithSimd for Solve<'_> {
+/// Their part of the forward substitution.
+struct Forward<'a>(Panels<'a>, &'a mut [f64]);
+
+impl WithSimd for Forward<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self(
-            Supernodal { pattern: Pattern { nodes, rows, .. }, values, workspace, .. },
-            inverse_pivots,
-            x,
-        ) = self;
-        let (all_rows, all_values, buffer) = (&rows[..], &values[..], &mut workspace.column[..]);
-        for node in nodes.iter() {
+        let Self(Panels { nodes, rows: all_rows, values: all_values, column: buffer }, x) = self;
+        for node in nodes {
             let (first, width) = (node.first as usize, node.width as usize);
             let (rows, values) = (node.rows(all_rows), &all_values[node.values_at..][..node.len()]);
             if width > 1 {
@@ -205,6 +195,19 @@ impl WithSimd for Solve<'_> {
                 sparse_axpy(-x[first], rows, &values[1..], x);
             }
         }
+    }
+}
+
+/// Their part of the division by `D`, whose inverses come first, and of the back substitution.
+struct Backward<'a>(Panels<'a>, &'a [f64], &'a mut [f64]);
+
+impl WithSimd for Backward<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self(panels, inverse_pivots, x) = self;
+        let Panels { nodes, rows: all_rows, values: all_values, column: buffer } = panels;
         for node in nodes.iter().rev() {
             let (first, width) = (node.first as usize, node.width as usize);
             let (rows, values) = (node.rows(all_rows), &all_values[node.values_at..][..node.len()]);

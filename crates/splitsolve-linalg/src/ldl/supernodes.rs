@@ -42,6 +42,18 @@ impl Supernode {
         &rows[self.rows_at..][..self.below as usize]
     }
 
+    /// The column after its last.
+    #[inline(always)]
+    pub(super) fn end(&self) -> usize {
+        (self.first + self.width) as usize
+    }
+
+    /// How many of these sorted rows, none before its first column, are among its columns.
+    #[inline(always)]
+    pub(super) fn leading(&self, rows: &[u32]) -> usize {
+        rows.iter().take_while(|&&row| row < self.first + self.width).count()
+    }
+
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
         self.height() * self.width as usize
@@ -57,7 +69,7 @@ pub(super) enum Home {
     Panel(u32),
 }
 
-/// The pattern of the factor. Among its values the panels follow the twigs.
+/// The pattern of the factor.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Pattern {
     pub(super) twigs: Twigs,
@@ -65,8 +77,6 @@ pub(super) struct Pattern {
     /// The sorted rows below each supernode.
     pub(super) rows: Vec<u32>,
     pub(super) homes: Vec<Home>,
-    /// The number of values.
-    pub(super) len: usize,
 }
 
 impl Pattern {
@@ -93,12 +103,6 @@ impl Pattern {
             let width = MAX_WIDTH.min(order - first);
             found.push_supernode(width, (first + width) as u32..order as u32);
         }
-        found.len = found.twigs.tails().end;
-        for node in &mut found.nodes {
-            (node.values_at, found.len) = (found.len, found.len + node.len());
-        }
-        assert!(found.len <= NONE as usize, "the factor's size was checked");
-        found.twigs.targets = found.twigs.targets(lower, |row, col| found.place(row, col));
         found
     }
 
@@ -121,23 +125,38 @@ impl Pattern {
 
     /// The rows below the twig or the supernode that holds `col`, without a tail.
     #[inline]
-    fn rows_below(&self, col: usize) -> &[u32] {
+    pub(super) fn rows_below(&self, col: usize) -> &[u32] {
         match self.homes[col] {
             Home::Twig(twig, _) => &self.twigs.rows[self.twigs.span(twig as usize)],
             Home::Panel(id) => self.nodes[id as usize].rows(&self.rows),
         }
     }
 
-    /// Where an entry of the factor lies among its values.
+    /// The supernode that holds a row of another supernode.
     #[inline]
-    fn place(&self, row: usize, col: usize) -> usize {
+    pub(super) fn panel_of(&self, row: u32) -> usize {
+        match self.homes[row as usize] {
+            Home::Panel(id) => id as usize,
+            Home::Twig(..) => unreachable!("no twig lies above a panel"),
+        }
+    }
+
+    /// Where an entry lies among the factor's values, given where each twig and the tails start.
+    #[inline]
+    pub(super) fn place(
+        &self,
+        row: usize,
+        col: usize,
+        twigs_at: &[usize],
+        tails_at: usize,
+    ) -> usize {
         let rank = || self.rows_below(col).partition_point(|&known| (known as usize) < row);
-        let Twigs { hubs, rows, .. } = &self.twigs;
+        let hubs = &self.twigs.hubs;
         match self.homes[col] {
             Home::Twig(_, tail) if tail != NONE && row >= hubs.start => {
-                rows.len() + tail as usize * hubs.len() + (row - hubs.start)
+                tails_at + tail as usize * hubs.len() + (row - hubs.start)
             }
-            Home::Twig(twig, _) => self.twigs.span(twig as usize).start + rank(),
+            Home::Twig(twig, _) => twigs_at[twig as usize] + rank(),
             Home::Panel(id) => {
                 let node = &self.nodes[id as usize];
                 let (first, width) = (node.first as usize, node.width as usize);

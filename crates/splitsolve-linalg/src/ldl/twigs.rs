@@ -6,12 +6,13 @@
 
 use std::ops::Range;
 
-use super::{Pivots, Triangle};
+use super::Triangle;
+use super::pivots::PivotsMut;
 use crate::vector::{axpy, vectorized};
 use crate::{Dense, Layout};
 
-/// The pattern of the twigs. Their values start the factor's, and their tails follow, each times
-/// its pivot.
+/// The pattern of some twigs. Their values start those of the factor, or of their branch, and
+/// their tails follow, each times its pivot.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Twigs {
     /// Each twig's column, and where its rows end.
@@ -25,10 +26,9 @@ pub(super) struct Twigs {
 }
 
 /// What earlier columns have subtracted from each diagonal entry, and the size of those terms.
-#[derive(Clone, Debug)]
-pub(super) struct Diagonal {
-    pub(super) changes: Vec<f64>,
-    pub(super) magnitudes: Vec<f64>,
+pub(super) struct Diagonal<'a> {
+    pub(super) changes: &'a mut [f64],
+    pub(super) magnitudes: &'a mut [f64],
 }
 
 impl Twigs {
@@ -49,21 +49,24 @@ impl Twigs {
         self.rows.len()..self.rows.len() + self.tailed.len() * self.hubs.len()
     }
 
-    /// Finds the targets, given the place of the factor's entry at a row and a column.
+    /// Finds the targets, given the place of the factor's entry at a row and a column. The
+    /// twigs count from column `first` of `lower`.
     pub(super) fn targets(
         &self,
         lower: &Triangle,
+        first: usize,
         place: impl Fn(usize, usize) -> usize,
     ) -> Vec<u32> {
         let (mut targets, mut tailed) = (Vec::new(), self.tailed.iter().peekable());
         for (col, span) in self.spans() {
             let has_tail = tailed.next_if(|&&next| next as usize == col).is_some();
-            targets.extend(lower.column(col).0.iter().map(|&row| place(row as usize, col) as u32));
+            let entries = lower.column(first + col).0.iter();
+            targets.extend(entries.map(|&row| place(row as usize, first + col) as u32));
             let rows = &self.rows[span];
             for (at, &target) in rows.iter().enumerate() {
-                let below = rows[at + 1..].iter().map(|&row| row as usize);
+                let below = rows[at + 1..].iter().map(|&row| first + row as usize);
                 let below = below.chain(has_tail.then_some(self.hubs.start));
-                targets.extend(below.map(|row| place(row, target as usize) as u32));
+                targets.extend(below.map(|row| place(row, first + target as usize) as u32));
             }
         }
         targets
@@ -73,18 +76,20 @@ impl Twigs {
     pub(super) fn eliminate(
         &self,
         lower: &Triangle,
+        first: usize,
         values: &mut [f64],
-        pivots: &mut Pivots,
-        Diagonal { changes, magnitudes }: &mut Diagonal,
+        pivots: &mut PivotsMut<'_>,
+        Diagonal { changes, magnitudes }: &mut Diagonal<'_>,
     ) {
+        let (changes, magnitudes) = (&mut **changes, &mut **magnitudes);
         let (mut targets, mut tailed) = (&self.targets[..], self.tailed.iter().peekable());
         let mut take = |count: usize| targets.split_off(..count).unwrap_or_default();
         let (hubs, mut tail) = (self.hubs.len(), self.tails().start);
         for (col, span) in self.spans() {
             let has_tail = tailed.next_if(|&&next| next as usize == col).is_some();
-            let entries = lower.column(col).1;
+            let entries = lower.column(first + col).1;
             take(entries.len()).iter().zip(entries).for_each(|(&to, v)| values[to as usize] += v);
-            let inverse = pivots.accept(col, pivots.values()[col] + changes[col], magnitudes[col]);
+            let inverse = pivots.accept(col, pivots.values[col] + changes[col], magnitudes[col]);
             for at in span.clone() {
                 let (row, entry) = (self.rows[at] as usize, values[at] * inverse);
                 let term = entry * std::mem::replace(&mut values[at], entry);

@@ -21,12 +21,17 @@ const BATCH: usize = 64;
 /// A product does about this many multiplications while an indexed loop does one.
 const PRODUCT_SPEED: usize = 8;
 
+/// Rows that are consecutive in the target take a dense loop if their runs average this length.
+const RUN_LENGTH: usize = 6;
+
 #[derive(Clone, Debug)]
 pub(super) struct Workspace {
     /// Where each row of the current target lies in its panel.
     pub(super) place_of_row: Vec<u32>,
     /// The same, for the rows of the current update.
     places: Vec<u32>,
+    /// Where each run of consecutive `places` ends.
+    run_ends: Vec<usize>,
     pub(super) column: Vec<f64>,
     pub(super) scaled: Vec<f64>,
     product: Vec<f64>,
@@ -60,6 +65,7 @@ impl Workspace {
         Self {
             place_of_row: vec![0; order],
             places: Vec::with_capacity(height),
+            run_ends: Vec::new(),
             column: vec![0.0; height],
             scaled: vec![0.0; width * width.max(BATCH)],
             product: vec![0.0; largest(Supernode::len)],
@@ -73,22 +79,20 @@ impl Workspace {
         self.batch_pivots.clear();
     }
 
-    /// Subtracts the `tails` of the columns `tailed` from a panel of the hubs.
+    /// Subtracts the `tails` from a panel of the hubs, given their pivots' `inverses`.
     pub(super) fn apply_tails(
         &mut self,
-        (tails, tailed): (&[f64], &[u32]),
-        inverses: &[f64],
+        (tails, inverses): (&[f64], &[f64]),
         target: &mut Target<'_>,
         meter: &mut Meter<'_>,
     ) -> Result<()> {
-        let (hubs, height, width) = (tails.len() / tailed.len(), target.height, target.width);
+        let (hubs, height, width) = (tails.len() / inverses.len(), target.height, target.width);
         let depth = self.scaled.len() / width;
-        for (tails, cols) in tails.chunks(depth * hubs).zip(tailed.chunks(depth)) {
+        for (tails, inverses) in tails.chunks(depth * hubs).zip(inverses.chunks(depth)) {
             let tails = &tails[hubs - height..];
-            let inverses = cols.iter().map(|&col| inverses[col as usize]);
-            scale_columns(tails, hubs, width, inverses, &mut self.scaled);
-            let left = View::strided(tails, height, cols.len(), hubs);
-            let right = View::columns(&self.scaled, width, cols.len());
+            scale_columns(tails, hubs, width, inverses.iter().copied(), &mut self.scaled);
+            let left = View::strided(tails, height, inverses.len(), hubs);
+            let right = View::columns(&self.scaled, width, inverses.len());
             subtract_product(
                 ViewMut::columns(target.values, height, width),
                 0,
@@ -155,11 +159,31 @@ impl Workspace {
         }
         let product = ViewMut::columns(&mut self.product, rows, cols);
         multiply(product, Write::Replace, 1.0, left, right.transposed());
-        for (at, product) in self.product.chunks_exact(rows).take(cols).enumerate() {
-            let column = &mut target.values[self.places[at] as usize * target.height..];
-            sparse_axpy(-1.0, &self.places[at..], &product[at..], column);
-        }
+        self.subtract_scattered(cols, target);
         meter.charge(rows * cols * depth / 4)
+    }
+
+    /// Subtracts `product`, on and below its diagonal, from its places in the target.
+    fn subtract_scattered(&mut self, cols: usize, target: &mut Target<'_>) {
+        let (places, rows) = (&self.places[..], self.places.len());
+        self.run_ends.clear();
+        self.run_ends
+            .extend((1..=rows).filter(|&end| places.get(end) != Some(&(places[end - 1] + 1))));
+        let (mut ends, has_runs) = (&self.run_ends[..], RUN_LENGTH * self.run_ends.len() <= rows);
+        for (at, product) in self.product.chunks_exact(rows).take(cols).enumerate() {
+            let column = &mut target.values[places[at] as usize * target.height..];
+            if !has_runs {
+                sparse_axpy(-1.0, &places[at..], &product[at..], column);
+                continue;
+            }
+            ends = &ends[usize::from(ends[0] == at)..];
+            let mut start = at;
+            for &end in ends {
+                let run = column[places[start] as usize..].iter_mut().zip(&product[start..end]);
+                run.for_each(|(to, term)| *to -= term);
+                start = end;
+            }
+        }
     }
 
     /// Spreads an update's columns over the target's rows, to be applied with others.
