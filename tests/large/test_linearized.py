@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
@@ -19,6 +20,7 @@ from splitsolve.cvxpy import SplitSolve
 KINDS = ["linear", "diagonal", "general"]
 PLANTED = [planted_qp, planted_socp]
 ALONE = {**LINEARIZED, "polish": False}
+CASES = sorted((Path(__file__).parents[1] / "qp" / "cases").glob("*.json"))
 
 
 @pytest.mark.parametrize("polish", [True, False])
@@ -154,3 +156,19 @@ def test_the_command_takes_the_choice(tmp_path):
     assert run["objective"] == pytest.approx(least, rel=1e-5)
     assert run["profile"]["factorizations"] == 0
     assert ss.read(path).solve(**ALONE).objective == run["objective"]
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_a_tricky_case_is_right_in_other_units(path):
+    case, rng = json.loads(path.read_text()), np.random.default_rng(0)
+    l, u = (
+        np.nan_to_num(np.array(case[k], float), nan=s * np.inf) for k, s in [("l", -1), ("u", 1)]
+    )
+    A, expected = np.reshape(case["A"], (len(l), len(case["q"]))), case["expect"]
+    for decades in (0, 3, 3):
+        e, d, cost = (10 ** rng.uniform(-decades, decades, count) for count in (*A.shape, None))
+        P, q = cost * np.outer(d, d) * case["P"], cost * d * case["q"]
+        result = ss.solve_qp(P, q, np.outer(e, d) * A, e * l, e * u, **LINEARIZED)
+        assert result.status == expected["status"]
+        if "objective" in expected:
+            assert result.objective / cost == pytest.approx(expected["objective"], rel=0.01)
