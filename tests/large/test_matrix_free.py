@@ -113,5 +113,5 @@ def test_a_failure_in_any_call_reaches_the_caller(planted, calls):
 
     with pytest.raises(OSError, match="disk on fire"):
         problem.solve(A=failing(broken), tol=1e-12)
-    with pytest.raises(ValueError, match="matvec of A returned NaN"):
+    with pytest.raises(ValueError, match="A (returned|is) NaN"):
         problem.solve(A=failing(lambda x: np.nan * (problem.A @ x)), tol=1e-12)

@@ -10,8 +10,8 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 use splitsolve::distributed::agree;
 use splitsolve::engine::{Reduce, SingleProcess};
 use splitsolve::formats::Problem;
-use splitsolve::linalg::{self, KktMethod};
-use splitsolve::operators::{LinearMap, Operator, Structure};
+use splitsolve::linalg::KktMethod;
+use splitsolve::operators::{Operator, Structure};
 use splitsolve::{Error, Matrix};
 
 use crate::composite::PyOperator;
@@ -25,9 +25,6 @@ use crate::{arrays, settings, solving};
 /// column, as differences and small stencils do. A matrix scales better and can be factorised.
 const MOST_ENTRIES_PER_LANE: usize = 16;
 
-/// Past this size of its argument, an operator's NaN may be the iteration's own overflow.
-const LARGEST_SAFE_ARGUMENT: f64 = 1e100;
-
 /// `P` or `A`: a matrix, an operator, or neither.
 #[derive(Default)]
 pub(crate) struct Coefficients {
@@ -37,7 +34,7 @@ pub(crate) struct Coefficients {
 
 impl Coefficients {
     /// The operator holds `value` weakly, so whoever keeps the one must keep the other.
-    pub(crate) fn of(value: Optional<'_, '_>, name: &'static str) -> PyResult<Self> {
+    pub(crate) fn of(value: Optional<'_, '_>, name: &str) -> PyResult<Self> {
         let stored = |matrix| Ok(Self { matrix: Some(matrix), operator: None });
         let Some(value) = value.filter(|value| !value.is_none()) else {
             return Ok(Self::default());
@@ -49,17 +46,18 @@ impl Coefficients {
             return stored(arrays::matrix(value, name)?);
         }
         let checks = value.py().import(intern!(value.py(), "splitsolve._products"))?;
-        let PyOperator(inner) = checks.call_method1("checked", (value, name))?.extract()?;
-        let (rows, cols) = (inner.rows(), inner.cols());
-        if let (Structure::Matrix(matrix), 1.0) = (inner.structure(), inner.factor()) {
+        let PyOperator(operator) = checks.call_method1("checked", (value, name))?.extract()?;
+        let (rows, cols) = (operator.rows(), operator.cols());
+        if let (Structure::Matrix(matrix), 1.0) = (operator.structure(), operator.factor()) {
             return stored(matrix.clone());
         }
-        if inner.entry_count().is_some_and(|count| count <= MOST_ENTRIES_PER_LANE * (rows + cols))
-            && let Some(entries) = inner.entries()
+        if operator
+            .entry_count()
+            .is_some_and(|count| count <= MOST_ENTRIES_PER_LANE * (rows + cols))
+            && let Some(entries) = operator.entries()
         {
             return stored(entries.into_owned().into());
         }
-        let operator = Operator::new(name, NoNan { inner, name }, &[cols], &[rows]);
         Ok(Self { matrix: None, operator: Some(operator) })
     }
 
@@ -72,37 +70,6 @@ impl Coefficients {
 
 fn is_operator(value: &Bound<'_, PyAny>) -> bool {
     value.hasattr(intern!(value.py(), "matvec")).unwrap_or(false)
-}
-
-/// An operator whose NaN is an error that names it, as a matrix's is.
-struct NoNan {
-    inner: Operator,
-    name: &'static str,
-}
-
-impl NoNan {
-    fn check(&self, method: &str, argument: &[f64], out: &[f64]) -> linalg::Result<()> {
-        // A fold with no early exit is vectorised.
-        if !out.iter().fold(false, |found, entry| found | entry.is_nan())
-            || !argument.iter().all(|entry| entry.abs() < LARGEST_SAFE_ARGUMENT)
-        {
-            return Ok(());
-        }
-        let at = out.iter().position(|entry| entry.is_nan()).unwrap_or_default();
-        Err(linalg::Error::Invalid(format!("{method} of {} returned NaN at entry {at}", self.name)))
-    }
-}
-
-impl LinearMap for NoNan {
-    fn apply(&self, x: &[f64], out: &mut [f64]) -> linalg::Result<()> {
-        self.inner.apply(x, out)?;
-        self.check("matvec", x, out)
-    }
-
-    fn adjoint(&self, y: &[f64], out: &mut [f64]) -> linalg::Result<()> {
-        self.inner.adjoint(y, out)?;
-        self.check("rmatvec", y, out)
-    }
 }
 
 /// The Python objects behind a kept problem's matrix-free `P` and `A`.
