@@ -160,7 +160,10 @@ impl PyResultObject {
     /// The proof of an infeasible verdict, or `None`.
     #[getter]
     fn certificate<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyArray1<f64>>> {
-        optional(py, &self.solution.certificate)
+        let Solution { status, certificate, y, .. } = &self.solution;
+        // A rank with no rows has no entries of a proof that exists all the same.
+        let has_no_rows = *status == splitsolve::Status::PrimalInfeasible && y.is_empty();
+        (has_no_rows || !certificate.is_empty()).then(|| PyArray1::from_slice(py, certificate))
     }
 
     /// `"convex"` or `"heuristic"`.

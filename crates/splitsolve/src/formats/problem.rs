@@ -33,7 +33,7 @@ impl Problem {
         }
     }
 
-    /// Solves it as this process's rows of a problem; see [`Conic::solve_on`].
+    /// Solves it as this process's rows of a problem; see [`Qp::solve_on`].
     pub fn solve_on(
         &self,
         reduce: Arc<dyn Reduce>,

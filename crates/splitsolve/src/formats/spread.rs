@@ -9,6 +9,7 @@ use super::Problem;
 use super::problem::read_share;
 use super::share::Share;
 use crate::conic::{Cone, Conic};
+use crate::evidence::Evidence;
 use crate::linalg::{KktMethod, Storage};
 use crate::qp::Qp;
 use crate::ranks::{agree, require_same};
@@ -71,6 +72,7 @@ impl SpreadProblem {
         if solution.status == Status::PrimalInfeasible {
             solution.certificate = self.gathered(&solution.certificate)?;
         }
+        self.renumber_rows(&mut solution.evidence)?;
         solution.names = self.outline.without_cones().names;
         Ok(solution)
     }
@@ -87,6 +89,22 @@ impl SpreadProblem {
             Some(all) => Ok(Some([&picked(all, &self.rows), &all[rows..]].concat())),
         };
         Ok(WarmStart { x: start.x.clone(), y: own("y", &start.y)?, z: own("z", &start.z)? })
+    }
+
+    /// Gives the file's numbers to the rows that the solver numbered on from process to process.
+    fn renumber_rows(&self, evidence: &mut Evidence) -> Result<()> {
+        let first: usize =
+            agree(&*self.reduce, Ok(self.rows.len()))?[..self.reduce.rank()].iter().sum();
+        let stages = [&mut evidence.before_scaling, &mut evidence.after_scaling];
+        for spread in stages.into_iter().flatten().flat_map(|sizes| &mut sizes.rows) {
+            for index in [&mut spread.smallest.index, &mut spread.largest.index] {
+                let own = index.checked_sub(first).and_then(|at| self.rows.get(at));
+                let mut row = [own.map_or(0.0, |&row| row as f64)];
+                self.reduce.sum(&mut row)?;
+                *index = row[0] as usize;
+            }
+        }
+        Ok(())
     }
 
     /// The vector of all rows, from each process's entries.
