@@ -8,7 +8,7 @@ use crate::vector::{first_non_finite, larger, scale_each};
 use crate::{Error, Layout, Matrix, Result, Sparse};
 
 /// Products that estimate `|A||x|`.
-const PROBES: u64 = 6;
+const PROBES: u64 = 16;
 
 /// `weight diag(rows) A diag(cols)` for an operator `A`.
 #[derive(Clone, Debug)]
@@ -60,16 +60,14 @@ impl MatrixFree {
         if failure.is_some() { out.fill(f64::NAN) } else { scale_each(after, out) }
     }
 
-    /// `|A (s x)| <= |A||x|` for any `s` within 1, and nearly reaches it for one of a few on a short
-    /// row. All ones reach it on a row of one sign.
+    /// `|A (s x)| <= |A||x|` for any signs `s`. One of a few reaches it on a short row, and all ones
+    /// on a row of one sign. On a long row the largest is about twice the Euclidean norm.
     fn probe(&self, transposed: bool, x: &[f64], out: &mut [f64]) {
         let mut image = vec![0.0; out.len()];
         out.fill(0.0);
         for seed in 0..PROBES {
             let rng = &mut fastrand::Rng::with_seed(seed);
-            // Unequal magnitudes keep equal entries from cancelling.
-            let mut weight = || (1.0 - 0.25 * rng.f64()) * if rng.bool() { 1.0 } else { -1.0 };
-            let signed = x.iter().map(|x| x.abs() * if seed == 0 { 1.0 } else { weight() });
+            let signed = x.iter().map(|x| if seed == 0 || rng.bool() { x.abs() } else { -x.abs() });
             self.product(transposed, signed, &mut image);
             out.iter_mut().zip(&image).for_each(|(out, image)| *out = larger(*out, image.abs()));
         }

@@ -250,19 +250,32 @@ pub fn equilibrate_by_products(
     mut tie: impl FnMut(&mut [f64]),
 ) -> Equilibration {
     // Each pass halves the logarithm of the spread.
-    const PASSES: usize = 6;
+    const PASSES: usize = 12;
+    // Entries of about 1 have sums in this range. Evening those out too would scale by the pattern,
+    // which triples the iterations on a network.
+    const USUAL: (f64, f64) = (0.5, 16.0);
     let (rows, cols) = a.shape();
     let mut scaling = Equilibration::identity(rows, cols);
-    let [mut of_rows, mut of_cols, mut of_p] = [rows, cols, cols].map(|len| vec![0.0; len]);
+    let [mut of_rows, mut of_cols, mut of_p, mut last] =
+        [rows, cols, cols, cols].map(|len| vec![0.0; len]);
     for _ in 0..PASSES {
         a.multiply_absolute(&scaling.cols, &mut of_rows);
         a.multiply_absolute_transposed(&scaling.rows, &mut of_cols);
         p.multiply_absolute(&scaling.cols, &mut of_p);
         vector::axpy(1.0, &of_p, &mut of_cols);
+        if of_cols == last {
+            break;
+        }
+        last.copy_from_slice(&of_cols);
         tie(&mut of_rows);
         for (factors, sums) in [(&mut scaling.rows, &of_rows), (&mut scaling.cols, &of_cols)] {
             let sized = factors.iter_mut().zip(sums).filter(|(_, sum)| sum.is_normal());
-            sized.for_each(|(factor, sum)| *factor = (*factor / sum).sqrt());
+            for (factor, sum) in sized {
+                let size = *factor * sum;
+                if !(USUAL.0..=USUAL.1).contains(&size) {
+                    *factor /= size.sqrt();
+                }
+            }
         }
     }
     scaling
