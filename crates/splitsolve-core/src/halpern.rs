@@ -46,8 +46,10 @@ pub trait Linearized {
 /// The penalty after a restart: halfway, in logarithms, to `|Δy| / (|A| |Δx|)`, which evens out the
 /// moves that the multiplier and the constraint's rows have made since the last one.
 pub fn restart_penalty(rho: f64, dual_move: f64, primal_move: f64) -> f64 {
-    let balanced = (rho * (dual_move / primal_move)).sqrt();
-    if balanced.is_normal() { balanced } else { rho }
+    // One of them may not have moved at all.
+    const LARGEST_STEP: f64 = 10.0;
+    let factor = (dual_move / (rho * primal_move)).sqrt();
+    if factor.is_nan() { rho } else { rho * factor.clamp(1.0 / LARGEST_STEP, LARGEST_STEP) }
 }
 
 /// The weights and the restarts of one run.

@@ -6,7 +6,8 @@
 //! ```
 //!
 //! `S` is `rho` over each row's sum of magnitudes. `M` follows the columns' sums (Pock and
-//! Chambolle, 2011), and is no less than `A'SA + P`. The kernel supplies the projection.
+//! Chambolle, 2011), and is no less than `A'SA`. A diagonal `P` adds to it, and any other
+//! is [split off](super::curvature). The kernel supplies the projection.
 //!
 //! The [driver](splitsolve_core::Linearized) makes the next `x` a blend of `2 x+ - x` with the
 //! anchor. So only those two are stored, and each pass writes one vector.
@@ -17,6 +18,7 @@ use splitsolve_core::{Settings, restart_penalty};
 use splitsolve_linalg::vector::{self, clip, reduce, vectorized};
 use splitsolve_linalg::{Coefficients, Entries, Matrix};
 
+use super::curvature::Curvature;
 use super::split::{OwnRows, Ranks};
 
 /// Power iterations for a norm. What they miss shows in the steps, which raise the estimate.
@@ -31,19 +33,16 @@ const PENALTY_RANGE: f64 = 1e12;
 /// Lower and upper bounds.
 pub(crate) type Box<'a> = (&'a [f64], &'a [f64]);
 
+/// The sum that stands in for a column with no entries, whose steps nothing limits.
+const EMPTY_COLUMN: f64 = 0.01;
+
 /// How `P` enters the x-step.
 #[derive(Clone, Debug)]
-enum Curvature {
+enum Hessian {
     Zero,
     /// It joins the prox.
     Diagonal,
-    /// It takes a product, and `norm` times its rows' sums is no less than it.
-    General {
-        norm: f64,
-        /// `Px + q` at the current point, and at the anchor.
-        slope: Vec<f64>,
-        anchor_slope: Vec<f64>,
-    },
+    General(Curvature),
 }
 
 /// The matrices, the step sizes and the state.
@@ -52,7 +51,7 @@ pub(crate) struct Iteration {
     pub(crate) a: Arc<dyn Coefficients>,
     pub(crate) p: Arc<dyn Coefficients>,
     ranks: Ranks,
-    curvature: Curvature,
+    hessian: Hessian,
     /// The sums of magnitudes in the columns of `P` and of `A`, and their inverses in its rows.
     p_sums: Vec<f64>,
     pub(crate) column_sums: Vec<f64>,
@@ -73,20 +72,16 @@ impl Iteration {
     pub(crate) fn new(p: Entries, a: Entries) -> Self {
         let (rows, variables) = a.products().shape();
         let zeros = |len| vec![0.0; len];
-        let curvature = match p.stored() {
-            Some(p) if vector::count_nonzero(p.values()) == 0 => Curvature::Zero,
-            Some(p) if is_diagonal(p) => Curvature::Diagonal,
-            _ => Curvature::General {
-                norm: f64::NAN,
-                slope: zeros(variables),
-                anchor_slope: zeros(variables),
-            },
+        let hessian = match p.stored() {
+            Some(p) if vector::count_nonzero(p.values()) == 0 => Hessian::Zero,
+            Some(p) if is_diagonal(p) => Hessian::Diagonal,
+            _ => Hessian::General(Curvature::new(variables)),
         };
         Self {
             a: a.into_products(false),
             p: p.into_products(true),
             ranks: Ranks::default(),
-            curvature,
+            hessian,
             p_sums: zeros(variables),
             column_sums: zeros(variables),
             row_weights: zeros(rows),
@@ -121,17 +116,17 @@ impl Iteration {
         tie(row_weights);
         row_weights.iter_mut().for_each(|sum| *sum = if *sum > 0.0 { 1.0 / *sum } else { 1.0 });
         a.multiply_absolute_transposed(y, column_sums);
-        if !matches!(self.curvature, Curvature::Zero) {
+        if !matches!(self.hessian, Hessian::Zero) {
             p.multiply_absolute(reflected, p_sums);
         }
         let unweighted = column_sums.iter_mut().zip(&*p_sums).filter(|(a, p)| **a + **p == 0.0);
-        unweighted.for_each(|(sum, _)| *sum = 1.0);
+        unweighted.for_each(|(sum, _)| *sum = EMPTY_COLUMN);
         self.norm = largest_eigenvalue(column_sums, reflected, anchor_x, |x, out| {
             a.multiply(x, y);
             vector::scale_each(row_weights, y);
             a.multiply_transposed(y, out);
         });
-        if let Curvature::General { norm, .. } = &mut self.curvature {
+        if let Hessian::General(Curvature { norm, .. }) = &mut self.hessian {
             *norm = largest_eigenvalue(p_sums, reflected, anchor_x, |x, out| p.multiply(x, out));
         }
     }
@@ -144,6 +139,9 @@ impl Iteration {
             let tallies = [tally(&self.column_sums), self.ranks.sums(tally(&self.row_weights))];
             let [columns, rows] = tallies.map(|[sum, count]| sum / count);
             let rho = (columns * rows * self.norm).sqrt().recip();
+            if let Hessian::General(curvature) = &mut self.hessian {
+                curvature.theta = 1.0;
+            }
             self.rho = settings.rho.unwrap_or(if rho.is_normal() { rho } else { 1.0 });
         }
         self.anchor(x, y);
@@ -169,8 +167,21 @@ impl Iteration {
             let [dual] = self.ranks.sums([dual]);
             let rho = restart_penalty(self.rho, dual.sqrt(), (self.norm * primal).sqrt());
             self.rho = clip(rho, 1.0 / PENALTY_RANGE, PENALTY_RANGE);
+            if let Hessian::General(curvature) = &mut self.hessian {
+                curvature.adapt((&*self.p, &self.p_sums), x, &self.anchor_x);
+            }
         }
         self.anchor(x, y);
+    }
+
+    /// Takes the penalties of another iteration on the same problem.
+    pub(crate) fn take_penalties(&mut self, other: &Self) {
+        self.rho = other.rho;
+        if let (Hessian::General(own), Hessian::General(other)) =
+            (&mut self.hessian, &other.hessian)
+        {
+            own.theta = other.theta;
+        }
     }
 
     /// Sets the state and the anchor to `(x, y)`.
@@ -191,23 +202,12 @@ impl Iteration {
         room: &mut [f64],
     ) {
         let Self { a, p, p_sums, column_sums, reflected, anchor_x, y, weight, .. } = self;
-        let (is_linear, weight) = (matches!(self.curvature, Curvature::Zero), *weight);
+        let (is_linear, weight) = (matches!(self.hessian, Hessian::Zero), *weight);
         // The slope is `known + own p_sums x`, and `M` has `margin p_sums`.
-        let (known, own, margin) = match &mut self.curvature {
-            Curvature::General { norm, slope, anchor_slope } => {
-                let anchored = &anchor_slope[..];
-                p.update(reflected, slope, room, &|first, product, slope| {
-                    let terms = product.iter().zip(&q[first..]).zip(&anchored[first..]);
-                    for (slope, ((product, q), &anchor)) in slope.iter_mut().zip(terms) {
-                        let reflected = product + q;
-                        *slope =
-                            if weight > 0.0 { blend(anchor, reflected, weight) } else { reflected };
-                    }
-                });
-                if weight == 0.0 {
-                    anchor_slope.copy_from_slice(slope);
-                }
-                (&slope[..], 0.0, *norm)
+        let (known, own, margin) = match &mut self.hessian {
+            Hessian::General(curvature) => {
+                let margin = curvature.theta * curvature.norm;
+                (curvature.slope((&**p, q), (anchor_x, reflected, weight), room), 0.0, margin)
             }
             _ => (q, 1.0, 1.0),
         };
@@ -328,14 +328,12 @@ impl Iteration {
             .zip(x)
             .for_each(|((dx, reflected), x)| *dx = reflected - x);
         self.a.multiply(dx, image);
-        let ([length, bound], of_rows) = vectorized(
+        let ([length], of_rows) = vectorized(
             #[inline(always)]
             || {
                 let rows = [y, &self.y, image, &self.row_weights];
                 (
-                    reduce::<3, 2, 0>([dx, &self.column_sums, &self.p_sums], |[dx, a, p]| {
-                        [dx * dx * a, dx * dx * p]
-                    }),
+                    reduce::<2, 1, 0>([dx, &self.column_sums], |[dx, sum]| [dx * dx * sum]),
                     reduce::<4, 3, 0>(rows, |[y, old, image, weight]| {
                         [(y - old) * (y - old) / weight, (y - old) * image, image * image * weight]
                     }),
@@ -345,18 +343,15 @@ impl Iteration {
         let [dual, coupling, stretched] = self.ranks.sums(of_rows);
         self.norm = at_least(self.norm, stretched / length);
         let mut square = self.rho * self.norm * length + dual / self.rho - 2.0 * coupling;
-        if let Curvature::General { norm, slope, .. } = &mut self.curvature {
-            self.p.multiply(dx, slope);
-            let curved = vector::dot(dx, slope);
-            *norm = at_least(*norm, curved / bound);
-            square += *norm * bound - curved;
+        if let Hessian::General(curvature) = &mut self.hessian {
+            square += curvature.residual((&*self.p, &self.p_sums), (x, &self.reflected), dx);
         }
         square.max(0.0).sqrt()
     }
 
     /// Entry `j` of `P` if that is diagonal, and otherwise zero.
     pub(crate) fn diagonal(&self, j: usize) -> f64 {
-        if matches!(self.curvature, Curvature::Diagonal) { self.p_sums[j] } else { 0.0 }
+        if matches!(self.hessian, Hessian::Diagonal) { self.p_sums[j] } else { 0.0 }
     }
 
     /// The work of an iteration, in indexed multiply-adds.
@@ -373,12 +368,12 @@ pub(crate) fn press(t: f64, penalty: f64, lower: f64, upper: f64) -> f64 {
 }
 
 #[inline(always)]
-fn blend(anchor: f64, reflected: f64, weight: f64) -> f64 {
+pub(super) fn blend(anchor: f64, reflected: f64, weight: f64) -> f64 {
     anchor + weight * (reflected - anchor)
 }
 
 /// An estimate of a squared norm, raised if a Rayleigh `quotient` has shown it to be too low.
-fn at_least(norm: f64, quotient: f64) -> f64 {
+pub(super) fn at_least(norm: f64, quotient: f64) -> f64 {
     if quotient > norm && quotient.is_finite() { MARGIN * quotient } else { norm }
 }
 

@@ -4,6 +4,7 @@
 
 pub(crate) mod certifier;
 pub(crate) mod choice;
+mod curvature;
 pub(crate) mod descent;
 pub(crate) mod entrywise;
 pub(crate) mod linearized;

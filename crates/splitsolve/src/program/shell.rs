@@ -283,7 +283,8 @@ impl Outline {
             [(x, variables), (y, rows), (z, rows), (y_bounds, bounded), (certificate, 0)]
         {
             vector.clear();
-            vector.resize(len, 0.0);
+            // Fresh zeros take no memory until the answer is written.
+            if vector.capacity() < len { *vector = vec![0.0; len] } else { vector.resize(len, 0.0) }
         }
         solution.splitting.clear();
         solution.assumptions.resize(1, ASSUMPTION.into());

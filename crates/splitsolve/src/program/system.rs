@@ -326,7 +326,9 @@ impl System {
 /// The largest entry in each row of the symmetric `p`, scaled by `factors` on both sides.
 pub(crate) fn row_maxima(p: &Matrix<'_>, factors: &[f64]) -> Vec<f64> {
     let (mut rows, mut cols) = (vec![0.0; factors.len()], vec![0.0; factors.len()]);
-    largest_entries(p, (factors, factors), (&mut rows, &mut cols));
+    if !p.values().is_empty() {
+        largest_entries(p, (factors, factors), (&mut rows, &mut cols));
+    }
     rows
 }
 

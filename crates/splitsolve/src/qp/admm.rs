@@ -96,7 +96,7 @@ impl QpSplitting {
     pub(super) fn new(model: Model) -> Self {
         let (point, rows) = (Point::new(&model), model.lower.len());
         Self {
-            best: point.clone(),
+            best: Point::new(&model),
             point,
             certifier: Certifier::new(&model.system),
             entrywise: Entrywise::new(&model.system),

@@ -131,6 +131,7 @@ impl Program for Data<'_> {
     }
 
     fn write_point(&self, qp: &mut QpSplitting, out: &mut Solution) -> Result<()> {
+        qp.working.subset = None;
         let (model, point, rows) = (&qp.model, &qp.best, out.y.len());
         let values = point.activity.iter().zip(&model.units).map(|(value, unit)| value * unit);
         out.x

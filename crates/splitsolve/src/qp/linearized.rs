@@ -81,7 +81,7 @@ impl Linearized for QpSplitting {
             None => whole.restart(x, y, run.settings),
             Some(Subset { iteration, activity, y, .. }) => {
                 iteration.restart(&activity[y.len()..], y, run.settings);
-                whole.rho = iteration.rho;
+                whole.take_penalties(iteration);
             }
         }
         let is_solved = self.working.renew(&mut self.model, &mut self.point, run)?;

@@ -129,8 +129,9 @@ pub(super) struct Rows {
     /// The user's index of each general row.
     pub(super) general: Vec<usize>,
     singles: Vec<Single>,
-    /// The sources of each variable's lower and upper bound.
-    sources: Vec<[Source; 2]>,
+    /// For each variable's lower and upper bound, which of `singles` gives it, from 1; or zero for
+    /// its own. Most stay zero, and so take no memory.
+    sources: Vec<[u32; 2]>,
     /// The largest coefficient with which each variable is bounded; zero if it never is.
     pub(super) bound_weights: Vec<f64>,
 }
@@ -177,13 +178,24 @@ impl Rows {
                 Sparse::new(starts.len() - 1, n, Layout::RowMajor, starts, indices, values)?.into()
             }
         };
-        let sources = vec![[Source { at: 0, coefficient: 1.0 }; 2]; n];
+        let sources = vec![[0; 2]; n];
         Ok((Self { general, singles, sources, bound_weights: vec![0.0; n] }, matrix))
     }
 
     /// The number of the user's rows.
     pub(super) fn count(&self) -> usize {
         self.general.len() + self.singles.len()
+    }
+
+    /// What gives a side of variable `j`'s box.
+    fn source(&self, j: usize, side: usize) -> Source {
+        match self.sources[j][side] as usize {
+            0 => Source { at: self.count() + j, coefficient: 1.0 },
+            number => match self.singles.get(number - 1) {
+                Some(&Single { row, coefficient, .. }) => Source { at: row, coefficient },
+                None => Source { at: ELSEWHERE, coefficient: 1.0 },
+            },
+        }
     }
 
     /// Writes the bounds of the reduced rows, and reports any that cannot hold together.
@@ -201,7 +213,9 @@ impl Rows {
         }
         let (lower, upper) = (&mut lower[self.general.len()..], &mut upper[self.general.len()..]);
         for (j, sources) in self.sources.iter_mut().enumerate() {
-            *sources = [Source { at: first_variable + j, coefficient: 1.0 }; 2];
+            if *sources != [0; 2] {
+                *sources = [0; 2];
+            }
             self.bound_weights[j] = f64::from(lower[j].is_finite() || upper[j].is_finite());
         }
         let crossed =
@@ -213,7 +227,7 @@ impl Rows {
             false => OnceCell::new(),
         };
         let noise = || NOISE * largest.get_or_init(|| bounds.largest()).min(1.0);
-        for &Single { row, variable: j, coefficient } in &self.singles {
+        for (source, &Single { row, variable: j, coefficient }) in (1..).zip(&self.singles) {
             let (l, u) = (bounds.lower[row], bounds.upper[row]);
             if coefficient == 0.0 {
                 if (l > 0.0 || u < 0.0) && l.max(-u) > noise() {
@@ -222,8 +236,7 @@ impl Rows {
                 continue;
             }
             let (l, u) = if coefficient > 0.0 { (l, u) } else { (u, l) };
-            let (l, u, source) =
-                (l / coefficient, u / coefficient, Source { at: row, coefficient });
+            let (l, u) = (l / coefficient, u / coefficient);
             if l > lower[j] {
                 (lower[j], self.sources[j][0]) = (l, source);
             }
@@ -241,12 +254,12 @@ impl Rows {
             return conflict;
         }
         if ranks.is_split() {
-            self.intersect_boxes([&mut *lower, &mut *upper], first_variable, ranks);
+            self.intersect_boxes([&mut *lower, &mut *upper], ranks);
         }
         for (j, (lower, &upper)) in lower.iter_mut().zip(&*upper).enumerate() {
             if *lower > upper {
                 if *lower - upper > 2.0 * ROUNDING * lower.abs() + noise() / self.bound_weights[j] {
-                    let [low, high] = self.sources[j];
+                    let [low, high] = [0, 1].map(|side| self.source(j, side));
                     conflict =
                         Some([(low.at, -1.0 / low.coefficient), (high.at, 1.0 / high.coefficient)]);
                 }
@@ -258,7 +271,7 @@ impl Rows {
 
     /// Gives every process the tightest box. Of those with a row that gives a side, the first keeps
     /// its multiplier.
-    fn intersect_boxes(&mut self, sides: [&mut [f64]; 2], rows: usize, ranks: &Ranks) {
+    fn intersect_boxes(&mut self, sides: [&mut [f64]; 2], ranks: &Ranks) {
         ranks.max(&mut self.bound_weights);
         let priority = (ranks.size() - ranks.rank()) as f64;
         for (side, bounds) in sides.into_iter().enumerate() {
@@ -269,12 +282,12 @@ impl Rows {
                 ranks.min(bounds)
             }
             for ((claim, bound), sources) in claims.iter_mut().zip(&*bounds).zip(&self.sources) {
-                *claim = if sources[side].at < rows && claim == bound { priority } else { 0.0 };
+                *claim = if sources[side] != 0 && claim == bound { priority } else { 0.0 };
             }
             ranks.max(&mut claims);
             for (&claim, sources) in claims.iter().zip(&mut self.sources) {
                 if claim != 0.0 && claim != priority {
-                    sources[side].at = ELSEWHERE;
+                    sources[side] = u32::MAX;
                 }
             }
         }
@@ -293,7 +306,7 @@ impl Rows {
         for (row, value) in reduced.enumerate().filter(|(_, value)| *value != 0.0) {
             let Source { at, coefficient } = match self.general.get(row) {
                 Some(&at) => Source { at, coefficient: 1.0 },
-                None => self.sources[row - self.general.len()][usize::from(value > 0.0)],
+                None => self.source(row - self.general.len(), usize::from(value > 0.0)),
             };
             let slot = if at < y.len() { y.get_mut(at) } else { y_bounds.get_mut(at - y.len()) };
             if let Some(slot) = slot {

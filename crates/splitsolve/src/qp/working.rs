@@ -107,6 +107,7 @@ impl WorkingSet {
             && model.system.choice().is_some_and(|choice| choice.allows_factor());
         let factor = factor.then(|| (p.clone(), a.clone()));
         let subset = self.subset.insert(Subset::new(model, point, (rows, columns), (p, a)).into());
+        subset.iteration.take_penalties(model.system.iteration().0);
         let mut is_solved = false;
         if let Some((p, a)) = factor {
             self.factorized_at = steps;
@@ -176,7 +177,6 @@ impl Subset {
         let mut iteration = Iteration::new(Entries::Stored(p), Entries::Stored(a));
         iteration.split_over(&system.ranks);
         iteration.calibrate(|_| ());
-        iteration.rho = system.linearized_penalty();
         Self {
             iteration,
             q: places(&columns).map(|j| system.q[j] + point.px[j]).collect(),
