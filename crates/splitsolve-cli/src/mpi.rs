@@ -16,6 +16,8 @@ pub fn connect() -> Result<Box<dyn Reduce>, Fault> {
 
 #[cfg(feature = "mpi")]
 mod linked {
+    use std::sync::{Mutex, PoisonError};
+
     use mpi::collective::SystemOperation;
     use mpi::datatype::PartitionMut;
     use mpi::environment::Universe;
@@ -24,39 +26,51 @@ mod linked {
     use splitsolve::engine::{Fault, Reduce};
 
     /// All ranks. Dropping it ends MPI.
-    pub(super) struct World(Universe);
+    pub(super) struct World {
+        universe: Universe,
+        /// What this rank sends. A fresh vector would fault in its pages at each exchange.
+        sent: Mutex<Vec<f64>>,
+    }
 
     impl World {
         pub(super) fn start() -> Result<Self, Fault> {
             // Other threads compute, but only this one communicates.
             let started = mpi::initialize_with_threading(Threading::Funneled);
-            Ok(Self(started.ok_or("MPI was already started")?.0))
+            Ok(Self {
+                universe: started.ok_or("MPI was already started")?.0,
+                sent: Mutex::default(),
+            })
+        }
+
+        fn all_reduce(&self, values: &mut [f64], operation: SystemOperation) {
+            let mut sent = self.sent.lock().unwrap_or_else(PoisonError::into_inner);
+            sent.clear();
+            sent.extend_from_slice(values);
+            self.universe.world().all_reduce_into(&sent[..], values, operation);
         }
     }
 
     impl Reduce for World {
         fn size(&self) -> usize {
-            self.0.world().size() as usize
+            self.universe.world().size() as usize
         }
 
         fn rank(&self) -> usize {
-            self.0.world().rank() as usize
+            self.universe.world().rank() as usize
         }
 
         fn sum(&self, values: &mut [f64]) -> Result<(), Fault> {
-            let terms = values.to_vec();
-            self.0.world().all_reduce_into(&terms[..], values, SystemOperation::sum());
+            self.all_reduce(values, SystemOperation::sum());
             Ok(())
         }
 
         fn max(&self, values: &mut [f64]) -> Result<(), Fault> {
-            let own = values.to_vec();
-            self.0.world().all_reduce_into(&own[..], values, SystemOperation::max());
+            self.all_reduce(values, SystemOperation::max());
             Ok(())
         }
 
         fn gather(&self, message: &[u8]) -> Result<Vec<Vec<u8>>, Fault> {
-            let (world, mut lengths) = (self.0.world(), vec![0_u64; self.size()]);
+            let (world, mut lengths) = (self.universe.world(), vec![0_u64; self.size()]);
             world.all_gather_into(&(message.len() as u64), &mut lengths[..]);
             let total = Count::try_from(lengths.iter().sum::<u64>())
                 .map_err(|_| "MPI cannot gather more than 2 GB at once")?;

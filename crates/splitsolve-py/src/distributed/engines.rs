@@ -4,6 +4,7 @@ use std::io;
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyTypeError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -72,10 +73,23 @@ impl Communicator {
 
     fn all_reduce(&self, values: &mut [f64], operation: &str) -> std::result::Result<(), Fault> {
         Python::attach(|py| {
-            let (mpi, array) = (self.mpi.bind(py), PyArray1::from_slice(py, values));
-            let arguments = (mpi.getattr("IN_PLACE")?, &array, mpi.getattr(operation)?);
-            self.comm.call_method1(py, "Allreduce", arguments)?;
-            values.copy_from_slice(array.readonly().as_slice()?);
+            let (mpi, comm) = (self.mpi.bind(py), self.comm.bind(py));
+            let (in_place, operation) = (mpi.getattr("IN_PLACE")?, mpi.getattr(operation)?);
+            // Another class could keep its argument, so it gets a copy.
+            if !comm.get_type().is(mpi.getattr("Intracomm")?) {
+                let array = PyArray1::from_slice(py, values);
+                comm.call_method1("Allreduce", (in_place, &array, operation))?;
+                values.copy_from_slice(array.readonly().as_slice()?);
+                return Ok(());
+            }
+            let (start, bytes) = (values.as_mut_ptr().cast(), size_of_val(values) as isize);
+            // SAFETY: `values` is ours alone until we return, and mpi4py's blocking call keeps no
+            // hold on the view. Copies in and out took 2 to 7 times as long as the exchange itself.
+            let view = unsafe {
+                let view = ffi::PyMemoryView_FromMemory(start, bytes, ffi::PyBUF_WRITE);
+                Bound::from_owned_ptr_or_err(py, view)?
+            };
+            comm.call_method1("Allreduce", (in_place, (view, mpi.getattr("DOUBLE")?), operation))?;
             Ok(())
         })
     }
