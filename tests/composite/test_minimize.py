@@ -45,7 +45,7 @@ def solved(objective, **settings):
         (WIDE, "matrix inversion lemma"),
         (SPARSE, "sparse LDL'"),
         (sp.vstack([SPARSE, np.ones((1, 100))]), "sparse LDL'"),
-        (aslinearoperator(A), "conjugate gradients"),
+        (aslinearoperator(A), "linearized"),
     ],
 )
 def test_the_x_step_follows_the_structure(matrix, method):
@@ -145,7 +145,9 @@ def test_trend_filtering_has_a_dual_certificate(order, weight):
 
 
 @pytest.mark.parametrize(
-    "operator", [aslinearoperator(A * UNITS), op.Convolution(np.hanning(15), 60)], ids=["CG", "FFT"]
+    "operator",
+    [aslinearoperator(A * UNITS), op.Convolution(np.hanning(15), 60)],
+    ids=["products", "FFT"],
 )
 def test_the_polish_needs_no_matrix(operator):
     matrix = op.Matrix(operator).toarray()

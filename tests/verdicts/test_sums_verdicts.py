@@ -195,3 +195,17 @@ def test_no_restatement_of_an_image_loosens_its_test(loss):
         solved(f + fn.SquaredL2(pin).shift(best.x), tol=1e-3).x,
     ]:
         assert f(x) == pytest.approx(best.objective, rel=2e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("levels", [np.eye(5)[0], np.linspace(0.2, 1, 5)], ids=["one", "all"])
+def test_no_units_let_a_level_excuse_a_missed_inequality(levels, unit):
+    X, y = table(0, 30, 5)
+    corner, C = 4e8 * levels, table(1, 4, 5)[0]
+    f = (
+        fn.L1().of(X / unit, y)
+        + fn.SquaredL2(unit**-2.0)
+        + fn.Box(corner * unit, (corner + 1) * unit)
+    )
+    x = solved(f + fn.Nonnegative().of(C, C @ (corner + 0.5) * unit)).x / unit - corner
+    assert (C @ (x - 0.5)).min() > -1e-3

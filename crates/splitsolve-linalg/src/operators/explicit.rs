@@ -1,7 +1,9 @@
 //! Operators that are stored as a matrix, and the identity.
 
+use std::sync::Arc;
+
 use super::{LinearMap, Operator, Structure, grid_size};
-use crate::{Dense, Error, Layout, Matrix, Result, Sparse};
+use crate::{Dense, Error, Layout, Matrix, Result, Sliced, Sparse};
 
 /// Whether a matrix with this many nonzero entries is faster with dense kernels.
 pub(crate) fn is_dense(nonzero: usize, matrix: &Matrix<'_>) -> bool {
@@ -53,6 +55,15 @@ impl Operator {
         }
         let matrix = Dense::new(self.rows(), self.cols(), Layout::ColumnMajor, values)?;
         Self::named(&self.name, matrix.into()).reshaped(&self.input, &self.output)
+    }
+
+    /// The same operator, laid out for many products if it is a sparse matrix. That takes two copies.
+    pub fn sliced(&self) -> Self {
+        let Structure::Matrix(matrix @ Matrix::Sparse(sparse)) = self.structure() else {
+            return self.clone();
+        };
+        let lanes = [Sliced::new(sparse), Sliced::new(&sparse.view().transposed())];
+        Self { map: Arc::new(SlicedMatrix { matrix: matrix.clone(), lanes }), ..self.clone() }
     }
 
     pub(super) fn named(name: &str, matrix: Matrix<'static>) -> Self {
@@ -107,6 +118,36 @@ impl LinearMap for Matrix<'static> {
 
     fn entry_count(&self) -> Option<usize> {
         Some(self.values().len())
+    }
+}
+
+/// A sparse matrix, with its rows and its columns sliced.
+struct SlicedMatrix {
+    matrix: Matrix<'static>,
+    lanes: [Sliced; 2],
+}
+
+impl LinearMap for SlicedMatrix {
+    fn apply(&self, x: &[f64], out: &mut [f64]) -> Result<()> {
+        self.lanes[0].multiply(x, out);
+        Ok(())
+    }
+
+    fn adjoint(&self, y: &[f64], out: &mut [f64]) -> Result<()> {
+        self.lanes[1].multiply(y, out);
+        Ok(())
+    }
+
+    fn structure(&self) -> Structure<'_> {
+        self.matrix.structure()
+    }
+
+    fn entries(&self) -> Option<Sparse<'_>> {
+        LinearMap::entries(&self.matrix)
+    }
+
+    fn entry_count(&self) -> Option<usize> {
+        self.matrix.entry_count()
     }
 }
 

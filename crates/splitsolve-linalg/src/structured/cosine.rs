@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::dct::Dct;
 use super::periodic::{COST_PER_ENTRY, grid_factorization_cost, laplacian_spectrum};
 use super::{Diagonal, Method, Part, SystemCost};
-use crate::operators::{Structure, axis_extent};
+use crate::operators::axis_extent;
 use crate::vector::vectorized;
 use crate::{Result, Stop, parallel};
 
@@ -35,14 +35,11 @@ impl Cosine {
     pub(super) fn new(parts: &[&Part]) -> Option<Self> {
         let (mut grid, mut multiples) = (None, Vec::new());
         for part in parts {
-            let Part::Gram(operator, Diagonal::Uniform(weight)) = part else { return None };
-            let Structure::Gradient { shape, periodic: false } = operator.structure() else {
-                return None;
-            };
-            if *grid.get_or_insert(shape) != shape || operator.factor() == 0.0 {
+            let (shape, multiple) = part.laplacian()?;
+            if *grid.get_or_insert(shape) != shape || multiple == 0.0 {
                 return None;
             }
-            multiples.push(weight * operator.factor().powi(2));
+            multiples.push(multiple);
         }
         let shape: Vec<usize> = grid?.iter().copied().filter(|&len| len > 1).collect();
         let later = shape.get(1..).filter(|later| !later.is_empty())?;

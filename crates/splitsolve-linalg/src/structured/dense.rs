@@ -16,7 +16,7 @@ pub(super) struct DenseMethod {
     order: usize,
     /// The lower triangle of each part, by columns.
     parts: Vec<Vec<f64>>,
-    forming: f64,
+    cost: SystemCost,
     cholesky: Cholesky,
 }
 
@@ -32,10 +32,17 @@ impl DenseMethod {
             }
             Ok(lower)
         };
-        let speed = |part: &Explicit| if part.is_dense() { BLOCKED_SPEED } else { 1.0 };
-        let forming = parts.iter().map(|part| part.pairs() / speed(part)).sum();
+        let cost = Self::cost_of(order, parts);
         let parts = parts.iter().map(&mut form).collect::<Result<_>>()?;
-        Ok(Self { order, parts, forming, cholesky: Cholesky::default() })
+        Ok(Self { order, parts, cost, cholesky: Cholesky::default() })
+    }
+
+    pub(super) fn cost_of(order: usize, parts: &[Explicit]) -> SystemCost {
+        let speed = |part: &Explicit| if part.is_dense() { BLOCKED_SPEED } else { 1.0 };
+        let forming: f64 = parts.iter().map(|part| part.pairs() / speed(part)).sum();
+        let factorization = factorization_cost(order);
+        let solve = (order as f64).powi(2) / STREAMED_SPEED;
+        SystemCost { solve, factorization, newton: factorization + forming }
     }
 }
 
@@ -89,9 +96,7 @@ impl Method for DenseMethod {
     }
 
     fn cost(&self) -> SystemCost {
-        let factorization = factorization_cost(self.order);
-        let solve = (self.order as f64).powi(2) / STREAMED_SPEED;
-        SystemCost { solve, factorization, newton: factorization + self.forming }
+        self.cost
     }
 
     fn factorize(&mut self, diagonal: &Diagonal, weights: &[f64], _: Stop<'_>) -> Result<()> {

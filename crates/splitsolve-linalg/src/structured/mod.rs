@@ -1,6 +1,7 @@
 //! Systems `sum w_i K_i' R_i K_i`, solved by the cheapest method that their structure allows.
 //!
-//! [`NormalSystem`] picks the method. Each method is one file.
+//! [`NormalSystem`] picks the method. Each method is one file. Where none is affordable, a
+//! [`Majorant`] stands in for the system.
 
 mod banded;
 mod choice;
@@ -10,6 +11,8 @@ mod dct;
 mod dense;
 mod diagonal;
 mod fourier;
+mod lanczos;
+mod majorant;
 mod part;
 mod periodic;
 mod sparse;
@@ -19,6 +22,7 @@ mod woodbury;
 pub use cost::{BLOCKED_SPEED, STREAMED_SPEED, SystemCost};
 pub use diagonal::Diagonal;
 pub use fourier::Fourier;
+pub use majorant::Majorant;
 pub use part::Part;
 pub use system::NormalSystem;
 

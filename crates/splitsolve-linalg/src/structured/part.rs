@@ -62,6 +62,14 @@ impl Part {
         Ok(())
     }
 
+    /// The same part, laid out for many products.
+    pub fn sliced(&self) -> Self {
+        match self {
+            Self::Gram(operator, rows) => Self::Gram(operator.sliced(), rows.clone()),
+            Self::Symmetric(_) => self.clone(),
+        }
+    }
+
     /// Whether nothing lies off the diagonal.
     pub fn is_diagonal(&self) -> bool {
         match self {
@@ -71,6 +79,16 @@ impl Part {
                 matrix.for_each(|row, col, value| diagonal &= row == col || value == 0.0);
                 diagonal
             }
+        }
+    }
+
+    /// Whether its matrix is stored dense.
+    pub fn is_dense(&self) -> bool {
+        match self {
+            Self::Gram(operator, _) => {
+                matches!(operator.structure(), Structure::Matrix(Matrix::Dense(_)))
+            }
+            Self::Symmetric(matrix) => matches!(matrix, Matrix::Dense(_)),
         }
     }
 
@@ -112,6 +130,15 @@ impl Part {
             _ => return Ok(None),
         }
         Ok(Some(entries))
+    }
+
+    /// The grid, and the multiple of its Laplacian with reflecting edges that this is.
+    pub(super) fn laplacian(&self) -> Option<(&[usize], f64)> {
+        let Self::Gram(operator, Diagonal::Uniform(weight)) = self else { return None };
+        let Structure::Gradient { shape, periodic: false } = operator.structure() else {
+            return None;
+        };
+        Some((shape, weight * operator.factor().powi(2)))
     }
 
     /// The part with its matrix written down, unless it is matrix-free.

@@ -2,15 +2,21 @@
 //! matrix, so its rows border it instead: `[M, K'; K, -1/w]`.
 
 use super::part::Explicit;
-use super::{Diagonal, Method, SystemCost};
-use crate::{Layout, Ldl, Ordering, Result, Sparse, Stop};
+use super::{BLOCKED_SPEED, Diagonal, Method, SystemCost};
+use crate::{FactorCost, Layout, Ldl, Matrix, Ordering, Result, Sparse, Stop};
 
-/// A factor with more entries than this, about 2 GB, is left to conjugate gradients.
+/// A factor with more entries than this, about 2 GB, is not made.
 const LARGEST_FACTOR: f64 = 2.5e8;
 
 /// So is one that takes over a second, and more than this many products with the matrix.
 const SLOW_FACTORIZATION: f64 = 2e10;
 const PRODUCTS_PER_FACTORIZATION: f64 = 1e5;
+
+/// [`FactorCost::at_least`] underrates the operations by about this factor, or more.
+const UNDERRATED: f64 = 3.0;
+
+/// The work of sorting one entry into the matrix, and its share of the ordering.
+const ANALYSIS_WORK: f64 = 100.0;
 
 /// What a part adds to the matrix.
 struct Summand {
@@ -30,6 +36,29 @@ pub(super) struct SparseMethod {
 }
 
 impl SparseMethod {
+    /// A low estimate of the work, from the part that fills most. `newton` includes the analysis.
+    pub(super) fn least_cost(order: usize, parts: &[Explicit]) -> SystemCost {
+        let none = |rows| Matrix::from(Sparse::zeros(rows, order, Layout::RowMajor));
+        let (mut solve, mut factorization) = (0.0_f64, 0.0_f64);
+        for part in parts {
+            let FactorCost { entries, operations } = match part {
+                Explicit::Symmetric(matrix) => FactorCost::at_least(matrix, &none(0)),
+                Explicit::Sparse(matrix, _) => {
+                    FactorCost::at_least(&none(order), &matrix.view().into())
+                }
+                Explicit::Dense(..) => continue,
+            };
+            solve = solve.max(entries);
+            factorization = factorization.max(UNDERRATED * operations / (2.0 * BLOCKED_SPEED));
+        }
+        let assembled = |part: &Explicit| match part.factor().filter(|_| part.has_long_rows()) {
+            Some((matrix, _)) => matrix.values().len() as f64,
+            None => part.pairs(),
+        };
+        let analysis = ANALYSIS_WORK * parts.iter().map(assembled).sum::<f64>();
+        SystemCost { solve, factorization, newton: factorization + analysis }
+    }
+
     /// `None` if the factor would be too large.
     pub(super) fn new(order: usize, parts: &[Explicit]) -> Result<Option<Self>> {
         let (mut size, mut triplets, mut summands) = (order, Vec::new(), Vec::new());

@@ -1,6 +1,6 @@
 //! A weighted sum of parts, kept solvable when it is singular.
 
-use super::choice::choose;
+use super::choice::{Candidate, choose};
 use super::{Diagonal, Method, Part, SystemCost};
 use crate::vector::axpy;
 use crate::{ConjugateGradient, Error, Result, Stop};
@@ -22,17 +22,15 @@ const RIDGE_GROWTH: f64 = 100.0;
 /// their error shrinks as ADMM converges.
 const CG_REDUCTION: f64 = 0.03;
 const MOST_CG_ITERATIONS: usize = 500;
-const TYPICAL_CG_ITERATIONS: f64 = 10.0;
 
-/// A factorisation that costs as much as this many solves by conjugate gradients is put off,
-const DEFERRED_FROM: f64 = 100.0;
-/// until they have cost this many times as much. A run factorises a few times.
-const DEFERRED_UNTIL: f64 = 2.0;
+/// The products that a solve is taken to need, until some have been counted.
+const TYPICAL_CG_PRODUCTS: f64 = 10.0;
 
 enum Solver {
     Diagonal,
     Direct(Box<dyn Method>),
-    Iterative(ConjugateGradient),
+    /// With the number of its solves and of their products.
+    Iterative(ConjugateGradient, [f64; 2]),
 }
 
 /// The system `(sum weight_i part_i) x = rhs`.
@@ -44,8 +42,9 @@ pub struct NormalSystem {
     coupled: Vec<(usize, Part)>,
     diagonals: Vec<Diagonal>,
     solver: Solver,
-    /// A direct method that waits, and the work that conjugate gradients may still do in its place.
-    deferred: Option<(Box<dyn Method>, f64)>,
+    order: usize,
+    /// A direct method that is not in use yet.
+    postponed: Option<Candidate>,
     weights: Vec<f64>,
     /// The sum of the diagonal parts and the ridge.
     shift: Diagonal,
@@ -61,6 +60,14 @@ pub struct NormalSystem {
 impl NormalSystem {
     /// Analyses the parts, and forms what does not depend on their weights.
     pub fn new(order: usize, parts: Vec<Part>, stop: Stop<'_>) -> Result<Self> {
+        let mut system = Self::iterative(order, parts)?;
+        system.find_method();
+        system.adopt_method(stop)?;
+        Ok(system)
+    }
+
+    /// The system with no direct method. Conjugate gradients solve it, unless it is diagonal.
+    pub fn iterative(order: usize, parts: Vec<Part>) -> Result<Self> {
         let diagonals: Vec<_> = parts.iter().map(Part::diagonal).collect::<Result<_>>()?;
         let (mut coupled, mut shift) = (Vec::new(), Diagonal::Uniform(0.0));
         for (index, part) in parts.into_iter().enumerate() {
@@ -69,24 +76,19 @@ impl NormalSystem {
                 false => coupled.push((index, part)),
             }
         }
-        let parts: Vec<&Part> = coupled.iter().map(|(_, part)| part).collect();
-        let solver = match parts.is_empty() {
+        let solver = match coupled.is_empty() {
             true => Solver::Diagonal,
-            false => choose(order, &parts, &shift, stop)?
-                .map_or_else(|| Solver::Iterative(ConjugateGradient::new(order)), Solver::Direct),
+            false => Solver::Iterative(ConjugateGradient::new(order), [1.0, TYPICAL_CG_PRODUCTS]),
         };
-        let ridge = match &solver {
-            _ if shift.is_positive() => 0.0,
-            Solver::Direct(method) if method.needs_diagonal() => PIVOT_RIDGE,
-            _ => RIDGE,
-        };
+        let ridge = if shift.is_positive() { 0.0 } else { RIDGE };
         let (weights, whole) = (Vec::new(), shift.clone());
         let (rows, columns) = Default::default();
         Ok(Self {
             coupled,
             diagonals,
             solver,
-            deferred: None,
+            order,
+            postponed: None,
             weights,
             shift,
             whole,
@@ -97,16 +99,39 @@ impl NormalSystem {
         })
     }
 
-    /// Lets conjugate gradients stand in for a costly factor, until they prove slower. That suits a
-    /// caller who solves many times and needs no exact solution.
-    pub fn defer_factorization(&mut self, order: usize) {
-        let work = self.cost().factorization;
-        if self.ridge == 0.0 && work > DEFERRED_FROM * TYPICAL_CG_ITERATIONS * self.product_cost() {
-            let iterative = Solver::Iterative(ConjugateGradient::new(order));
-            if let Solver::Direct(method) = std::mem::replace(&mut self.solver, iterative) {
-                self.deferred = Some((method, DEFERRED_UNTIL * work));
-            }
+    /// Chooses the direct method, if there is one, and does none of its costly work. Call it before
+    /// the first weights are set.
+    pub fn find_method(&mut self) {
+        let parts: Vec<&Part> = self.coupled.iter().map(|(_, part)| part).collect();
+        self.postponed =
+            (!parts.is_empty()).then(|| choose(self.order, &parts, &self.shift)).flatten();
+    }
+
+    /// The work of the method that was found and is not in use yet. It is a low estimate until
+    /// [`NormalSystem::order_method`].
+    pub fn postponed_cost(&self) -> Option<SystemCost> {
+        self.postponed.as_ref().map(|candidate| candidate.cost(self.order))
+    }
+
+    /// Orders that method's matrix if it is sparse, and drops the method if its factor is too large.
+    pub fn order_method(&mut self, stop: Stop<'_>) -> Result<()> {
+        if let Some(sparse) = self.postponed.take_if(|found| matches!(found, Candidate::Sparse(_)))
+        {
+            self.postponed = sparse.prepared(self.order, stop)?.map(Candidate::Ready);
         }
+        Ok(())
+    }
+
+    /// Solves by that method from the next weights on, unless its factor is too large.
+    pub fn adopt_method(&mut self, stop: Stop<'_>) -> Result<()> {
+        let Some(candidate) = self.postponed.take() else { return Ok(()) };
+        if let Some(method) = candidate.prepared(self.order, stop)? {
+            if self.ridge > 0.0 && method.needs_diagonal() {
+                self.ridge = PIVOT_RIDGE;
+            }
+            self.solver = Solver::Direct(method);
+        }
+        Ok(())
     }
 
     /// The work of a product with the matrix.
@@ -119,7 +144,7 @@ impl NormalSystem {
         match &self.solver {
             Solver::Diagonal => "division, as the matrix is diagonal".into(),
             Solver::Direct(method) => method.description(),
-            Solver::Iterative(_) => {
+            Solver::Iterative(..) => {
                 "preconditioned conjugate gradients (CG), as an operator is matrix-free or a factor \
                  would be too costly"
                     .into()
@@ -132,17 +157,16 @@ impl NormalSystem {
         match &self.solver {
             Solver::Diagonal => SystemCost { solve: 0.0, factorization: 0.0, newton: 0.0 },
             Solver::Direct(method) => method.cost(),
-            Solver::Iterative(_) => {
-                let solve = TYPICAL_CG_ITERATIONS * self.product_cost();
-                let newton = self.deferred.as_ref().map(|(method, _)| method.cost().newton);
-                SystemCost { solve, factorization: 0.0, newton: newton.unwrap_or(f64::INFINITY) }
+            Solver::Iterative(_, [solves, products]) => {
+                let solve = products / solves * self.product_cost();
+                SystemCost { solve, factorization: 0.0, newton: f64::INFINITY }
             }
         }
     }
 
     /// Whether one solve gives the solution, whatever the last one was.
     pub fn is_exact(&self) -> bool {
-        self.ridge == 0.0 && !matches!(self.solver, Solver::Iterative(_))
+        self.ridge == 0.0 && !matches!(self.solver, Solver::Iterative(..))
     }
 
     /// Whether a new set of weights takes a factorisation.
@@ -201,11 +225,6 @@ impl NormalSystem {
 
     /// Replaces the last solution in `x` by the next. `rhs` is used up.
     pub fn solve(&mut self, rhs: &mut Vec<f64>, x: &mut Vec<f64>, stop: Stop<'_>) -> Result<()> {
-        if let Some((method, _)) = self.deferred.take_if(|(_, allowance)| *allowance < 0.0) {
-            self.solver = Solver::Direct(method);
-            self.factorize(&self.weights.clone(), stop)?;
-        }
-        let product_cost = if self.deferred.is_some() { self.product_cost() } else { 0.0 };
         let Self { coupled, weights, shift, whole, rows, columns: [image, share], .. } = self;
         if self.ridge > 0.0 {
             match whole {
@@ -244,16 +263,14 @@ impl NormalSystem {
                 method.solve(rhs);
                 std::mem::swap(rhs, x);
             }
-            Solver::Iterative(cg) => {
+            Solver::Iterative(cg, [solves, products]) => {
                 let precondition = |r: &[f64], out: &mut [f64]| divide(whole, r, out);
                 let outcome = cg.solve(multiply, precondition, rhs, x, |progress| {
                     progress.residual <= CG_REDUCTION * progress.initial_residual
                         || progress.iterations >= MOST_CG_ITERATIONS
                         || stop()
                 })?;
-                if let Some((_, allowance)) = &mut self.deferred {
-                    *allowance -= (1 + outcome.iterations) as f64 * product_cost;
-                }
+                (*solves, *products) = (*solves + 1.0, *products + 1.0 + outcome.iterations as f64);
             }
         }
         Ok(())

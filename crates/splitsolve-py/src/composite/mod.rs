@@ -5,9 +5,10 @@ mod library;
 mod operators;
 mod stepper;
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use splitsolve::composite::{self, Constraint};
+use splitsolve::composite::{self, Constraint, LinearSolver};
 
 pub(crate) use functions::objective;
 pub(crate) use operators::PyOperator;
@@ -34,9 +35,10 @@ fn minimize(
     shape: Option<Vec<usize>>,
     keywords: &Bound<'_, PyDict>,
 ) -> PyResult<PyResultObject> {
+    let by = linear_solver(keywords)?;
     let (objective, settings) = (objective(f, "the objective")?, settings::parse(Some(keywords))?);
     solving::solve(f.py(), settings, |settings| {
-        composite::minimize(&objective, shape.as_deref(), settings)
+        composite::minimize_by(by, &objective, shape.as_deref(), settings)
     })
 }
 
@@ -51,10 +53,24 @@ fn admm(
     keywords: &Bound<'_, PyDict>,
 ) -> PyResult<PyResultObject> {
     let (f, g) = (objective(f, "f")?, objective(g, "g")?);
-    let constraint = constraint(a, b, c, shape)?;
+    let (constraint, by) = (constraint(a, b, c, shape)?, linear_solver(keywords)?);
     solving::solve(keywords.py(), settings::parse(Some(keywords))?, |settings| {
-        composite::admm(&f, &g, &constraint, settings)
+        composite::admm_by(by, &f, &g, &constraint, settings)
     })
+}
+
+/// Takes the keyword `linear_solver` out of `keywords`, which leaves the settings.
+fn linear_solver(keywords: &Bound<'_, PyDict>) -> PyResult<Option<LinearSolver>> {
+    let value = keywords.call_method1("pop", ("linear_solver", None::<&str>))?;
+    match value.extract::<Option<String>>().as_ref().map(Option::as_deref) {
+        Ok(None) => Ok(None),
+        Ok(Some("factor")) => Ok(Some(LinearSolver::Factor)),
+        Ok(Some("linearized")) => Ok(Some(LinearSolver::Linearized)),
+        _ => Err(PyValueError::new_err(format!(
+            "linear_solver must be 'factor', 'linearized' or None, not {}",
+            value.repr()?
+        ))),
+    }
 }
 
 fn constraint(

@@ -12,7 +12,7 @@ use super::minimize::{gradient, is_split};
 use super::plan::Plan;
 use super::scaling::equilibrate;
 use super::solver::{self, Answer, Start, TermState};
-use super::textbook;
+use super::{LinearSolver, textbook};
 use crate::functions::{Objective, Parameter, Term, l1, point};
 use crate::{Error, Result, Solution, validate};
 
@@ -52,16 +52,30 @@ pub fn admm(
     constraint: &Constraint,
     settings: &Settings,
 ) -> Result<Solution> {
+    admm_by(None, f, g, constraint, settings)
+}
+
+/// [`admm`] with this x-step. `None` chooses by operation counts.
+pub fn admm_by(
+    linear_solver: Option<LinearSolver>,
+    f: &Objective,
+    g: &Objective,
+    constraint: &Constraint,
+    settings: &Settings,
+) -> Result<Solution> {
     settings.validate()?;
     let mut run = Run::new(settings);
     let form = Form::new(f, g, constraint)?;
+    if linear_solver == Some(LinearSolver::Linearized) {
+        solver::require_linearizable(&(form.f.clone() + form.g.clone()), &run)?;
+    }
     let warm = settings.warm_start.as_ref().map(|warm| form.completed(warm)).transpose()?;
     let Answer { mut solution, status, measures, .. } =
         parallel::with_threads(settings.threads, || {
             match (settings.textbook, form.b.is_scalar() && form.b.factor() != 0.0) {
                 (true, _) => textbook::solve(&form, warm, &mut run),
-                (false, true) => form.solve_eliminated(warm, &mut run),
-                (false, false) => form.solve_stacked(warm, &mut run),
+                (false, true) => form.solve_eliminated(linear_solver, warm, &mut run),
+                (false, false) => form.solve_stacked(linear_solver, warm, &mut run),
             }
         })?;
     if status == Status::PrimalInfeasible {
@@ -210,7 +224,12 @@ impl Form {
         Ok(all)
     }
 
-    fn solve_eliminated(&self, warm: Option<Point>, run: &mut Run<'_>) -> Result<Answer> {
+    fn solve_eliminated(
+        &self,
+        by: Option<LinearSolver>,
+        warm: Option<Point>,
+        run: &mut Run<'_>,
+    ) -> Result<Answer> {
         // `z = (Ax - c) / -B`.
         let mut g = self.g.clone();
         if self.b.factor() != -1.0 {
@@ -224,7 +243,8 @@ impl Form {
             Ok(Start { multipliers: self.term_multipliers(&point)?, x: point.x })
         };
         let variable = (self.a.input_shape(), self.a.cols());
-        let mut answer = solver::solve(&objective, variable, warm.map(start).transpose()?, run)?;
+        let mut answer =
+            solver::solve_by(by, &objective, variable, warm.map(start).transpose()?, run)?;
 
         let Solution { x, y, z, .. } = &mut answer.solution;
         (*z, *y) = (self.eliminated_z(x)?, vec![0.0; self.a.rows()]);
@@ -242,7 +262,12 @@ impl Form {
         Ok(answer)
     }
 
-    fn solve_stacked(&self, warm: Option<Point>, run: &mut Run<'_>) -> Result<Answer> {
+    fn solve_stacked(
+        &self,
+        by: Option<LinearSolver>,
+        warm: Option<Point>,
+        run: &mut Run<'_>,
+    ) -> Result<Answer> {
         let (x_len, len) = (self.a.cols(), self.a.cols() + self.b.cols());
         let part = |operator: &Operator, second: bool| {
             let keep: Vec<bool> = (0..len).map(|entry| (entry >= x_len) == second).collect();
@@ -260,7 +285,7 @@ impl Form {
             Ok(Start { x: [point.x, point.z].concat(), multipliers })
         };
         let mut answer =
-            solver::solve(&objective, (&[len], x_len), warm.map(start).transpose()?, run)?;
+            solver::solve_by(by, &objective, (&[len], x_len), warm.map(start).transpose()?, run)?;
 
         let Solution { x, y, z, splitting, .. } = &mut answer.solution;
         *z = x.split_off(x_len);

@@ -10,9 +10,11 @@ use splitsolve_linalg::vector::{axpy, dot, norm2};
 
 use super::block::Block;
 use super::optimality::{
-    Drift, FLOOR, Optimality, ROUNDING, TermPoint, Totals, misses_visibly, ratio, residual,
+    Drift, EntryErrors, FLOOR, Optimality, ROUNDING, TermPoint, Totals, misses_visibly, ratio,
+    residual, resolution,
 };
 use super::quadratic::Quadratic;
+use super::restate::LEVEL;
 use super::scaling::{dual_norm, gain};
 use super::solver::TermState;
 use super::split::Split;
@@ -44,16 +46,28 @@ const FAINT: f64 = 1e-12;
 /// What the last checks found.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Findings {
+    /// The error at which the present run stops.
+    pub(super) tol: f64,
     pub(super) error: f64,
+    /// The primal error over the dual one, the errors entry by entry included.
+    pub(super) imbalance: f64,
     /// The magnitude of the objective, and the size of the gradient's terms in equilibrated units.
     pub(super) magnitude: f64,
     pub(super) forces: f64,
     /// After a point passed on norms alone: its error row by row over that one, and the iteration
     /// until which that factor stands in for another examination.
     pub(super) optimism: Option<(f64, usize)>,
-    /// Whether some set is missed [visibly](misses_visibly).
+    /// Whether some set is missed by more than rounding, and whether [visibly](misses_visibly).
+    misses: bool,
     misses_visibly: bool,
     projections: usize,
+}
+
+impl Findings {
+    /// Those of a run to `tol`, before its first check.
+    pub(super) fn new(tol: f64) -> Self {
+        Self { tol, error: f64::INFINITY, ..Self::default() }
+    }
 }
 
 /// The terms' statistics by norms, in equilibrated units.
@@ -75,7 +89,7 @@ struct Norms {
 impl Split {
     pub(super) fn measure_point(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures> {
         self.impose_structure(state)?;
-        let (tol, mut measures) = (self.tol, self.measure_answer(state, run)?);
+        let (tol, mut measures) = (self.findings.tol, self.measure_answer(state, run)?);
         // Where `x` tends to zero, so may all that it is judged against. Zero itself can pass.
         let len = self.point.x.len();
         let step = self.adaptation.first_step(self.findings.forces, len);
@@ -84,9 +98,9 @@ impl Split {
         }
         if measures.passes(tol)
             && self.convex
-            && self.findings.misses_visibly
             && self.findings.projections < MOST_PROJECTIONS
             && self.all_blocks().any(|block| block.properties.set)
+            && (self.findings.misses_visibly || self.findings.misses && self.has_level()?)
         {
             self.findings.projections += 1;
             let outside = Measures { veto: Some(Veto::OutsideDomain), ..measures };
@@ -101,6 +115,36 @@ impl Split {
         Ok(measures)
     }
 
+    /// Whether a set confines some entry to a range far below its size. In any units, that size then
+    /// overrates the terms that a miss is compared with.
+    fn has_level(&mut self) -> Result<bool> {
+        let (x, sizes) = (self.point.answer().to_vec(), self.sizes());
+        for block in self.all_blocks_mut().filter(|block| block.properties.set && block.is_direct())
+        {
+            // Alternating signs also move along a simplex.
+            let mut end = |side: f64| {
+                let far =
+                    |j: usize| x[j] + if j.is_multiple_of(2) { side } else { -side } * sizes[j];
+                let mut nearest = vec![0.0; x.len()];
+                block
+                    .prox(&(0..x.len()).map(far).collect::<Vec<_>>(), &mut nearest)
+                    .map(|()| nearest)
+            };
+            let (mut widths, other) = (end(1.0)?, end(-1.0)?);
+            axpy(-1.0, &other, &mut widths);
+            let is_narrow = |width: f64, size: f64| width > 0.0 && LEVEL * width < size;
+            if match block.properties.entrywise {
+                true => {
+                    widths.iter().zip(&sizes).any(|(width, &size)| is_narrow(width.abs(), size))
+                }
+                false => is_narrow(norm2(&widths), norm2(&sizes)),
+            } {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Takes `x` as the answer, if it passes.
     fn try_answer(
         &mut self,
@@ -109,7 +153,8 @@ impl Split {
         run: &mut Run<'_>,
     ) -> Result<Option<Measures>> {
         let kept = (std::mem::replace(&mut self.point.structured, x), self.findings);
-        let measures = Some(self.measure_answer(state, run)?).filter(|at_x| at_x.passes(self.tol));
+        let measures =
+            Some(self.measure_answer(state, run)?).filter(|at_x| at_x.passes(self.findings.tol));
         if measures.is_none() {
             (self.point.structured, self.findings) = kept;
         }
@@ -117,7 +162,7 @@ impl Split {
     }
 
     fn measure_answer(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures> {
-        let (tol, mut optimality) = (self.tol, self.by_norms(state)?);
+        let (tol, mut optimality) = (self.findings.tol, self.by_norms(state)?);
         let mut measures = optimality.measures(tol);
         let (error, imbalance) = (measures.error(), measures.imbalance);
         let is_settled = measures.gap_is_bound
@@ -131,11 +176,17 @@ impl Split {
             } else if !is_settled {
                 let corrects = !self.is_step && self.wants_correction(run)?;
                 let (mut points, sizes) = (self.term_points(state)?, self.sizes());
+                // Products alone are slow along nearly dependent columns. With no factor to show the
+                // slope there, their few entries must not be averaged away.
+                let iteration = self.x_step.iteration.as_ref();
+                let may_hide = !corrects && iteration.is_some_and(|own| !own.is_on_image());
+                let summary = if may_hide { EntryErrors::worst } else { EntryErrors::typical };
                 let stop: Stop<'_> = &mut || run.wants_to_stop();
                 optimality.examine(
                     &mut points,
                     (&self.point.unshifted(), &sizes),
                     tol,
+                    summary,
                     corrects.then_some(stop),
                 )?;
                 measures = Measures { imbalance, ..optimality.measures(tol) };
@@ -143,6 +194,7 @@ impl Split {
                 self.findings.optimism = (!measures.passes(tol)).then_some(optimism);
             }
         }
+        self.findings.imbalance = imbalance * error / measures.error();
         (self.findings.error, self.findings.magnitude) =
             (measures.error(), optimality.totals.magnitude);
         Ok(measures)
@@ -150,8 +202,8 @@ impl Split {
 
     /// Whether the [correction](super::optimality::correction) is cheap, or worth its price.
     fn wants_correction(&mut self, run: &mut Run<'_>) -> Result<bool> {
-        let (cost, len) = (self.system.cost(), self.point.x.len());
-        let work = self.iterations as f64 * self.work;
+        let (cost, len) = (self.x_step.system.cost(), self.point.x.len());
+        let work = self.iterations as f64 * self.work();
         if len <= FEW_ENTRIES
             || cost.newton <= CORRECTION_SHARE * work
             || !self.point.stepped && cost.newton.is_finite()
@@ -164,19 +216,21 @@ impl Split {
             self.blocks.iter().filter(|block| is_data(block)).map(|block| block.rows.len());
         let of_quadratics =
             self.quadratics.iter().filter(|q| q.place.is_some()).map(Quadratic::rows);
-        if !self.system.is_factorized() || of_blocks.chain(of_quadratics).sum::<usize>() < len {
+        if !self.x_step.system.is_factorized()
+            || of_blocks.chain(of_quadratics).sum::<usize>() < len
+        {
             return Ok(false);
         }
         let weights =
             self.weights(|block| if is_data(block) { block.rho } else { FAINT * block.rho });
-        self.is_factorized = self.blocks.iter().all(is_data);
+        self.x_step.is_factorized = self.blocks.iter().all(is_data);
         let (mut step, stop) = (vec![0.0; len], &mut || run.wants_to_stop());
-        if !self.is_factorized && self.system.factorize(&weights, stop).is_err() {
+        if !self.x_step.is_factorized && self.x_step.system.factorize(&weights, stop).is_err() {
             return Ok(true);
         }
-        self.system.solve(&mut self.scratch.total.clone(), &mut step, stop)?;
+        self.x_step.system.solve(&mut self.scratch.total.clone(), &mut step, stop)?;
         Ok(dot(&self.scratch.total, &step)
-            > AMPLIFIED * self.system.diagonal().inverse_square(&self.scratch.total))
+            > AMPLIFIED * self.x_step.system.diagonal().inverse_square(&self.scratch.total))
     }
 
     /// The state of each block's term, with the penalty of its prox or else its first one, if that
@@ -232,14 +286,14 @@ impl Split {
     fn by_norms(&mut self, state: &State) -> Result<Optimality> {
         let mut norms = Norms { trusted: self.trusted_share(), ..Norms::default() };
         let curvature = self.diagonal_curvature();
-        self.findings.misses_visibly = false;
+        (self.findings.misses, self.findings.misses_visibly) = (false, false);
         self.measure_quadratics(&mut norms)?;
         for at in 0..self.all_blocks().count() {
             self.measure_block(at, state, &mut norms)?;
         }
         // A level in the data makes the pull large, and only a bound on the gap sees through it.
-        let share = if curvature.is_some() { 1.0 } else { ROUNDING / self.tol };
-        let floor = norms.curvature.sqrt() * (FLOOR * norms.totals.scale(self.tol)).sqrt();
+        let share = if curvature.is_some() { 1.0 } else { ROUNDING / self.findings.tol };
+        let floor = norms.curvature.sqrt() * (FLOOR * norms.totals.scale(self.findings.tol)).sqrt();
         let scale = norms.forces.max(floor).max(share * dual_norm(&self.columns, &self.pull));
         self.findings.forces = norms.forces;
         let dual_error = ratio(dual_norm(&self.columns, &self.scratch.total), scale);
@@ -248,7 +302,7 @@ impl Split {
             drift: Drift::new(&self.scratch.total, self.point.answer(), curvature.as_ref()),
             primal: residual(norms.miss, norms.primal_error),
             dual: residual(dual_norm(&Diagonal::Uniform(1.0), &self.scratch.total), dual_error),
-            entrywise: self.tol * ratio(norms.rounding, FIRST_DIGITS * scale),
+            entrywise: self.findings.tol * ratio(norms.rounding, FIRST_DIGITS * scale),
         })
     }
 
@@ -262,7 +316,7 @@ impl Split {
             let mut totals = Totals::of_term(known, value, value, 0.0);
             if let Some(part) = quadratic.place {
                 let (diagonal, root) =
-                    (&self.system.part_diagonals()[part], quadratic.term.weight.sqrt());
+                    (&self.x_step.system.part_diagonals()[part], quadratic.term.weight.sqrt());
                 let gain = root * gain(diagonal, &self.columns, x.len(), quadratic.rows());
                 let length = norms.trusted * diagonal.square(x).sqrt()
                     + diagonal.square(&self.point.origin).sqrt();
@@ -271,13 +325,13 @@ impl Split {
                 if quadratic.form.homogeneous().is_some() {
                     // Rounding leaves `x'Px` half the digits that it leaves `Px`.
                     let slope = dual_norm(&self.columns, &self.scratch.share);
-                    totals.note_minimiser(ratio(slope, gain * root * length), self.tol);
+                    totals.note_minimiser(ratio(slope, gain * root * length), self.findings.tol);
                 }
                 norms.forces = norms.forces.max(gain * y_size);
                 norms.curvature = norms.curvature.max(gain * gain);
             }
             if known.nonnegative {
-                totals.add_distance_from_zero(ratio(value, totals.sensitivity), self.tol);
+                totals.add_distance_from_zero(ratio(value, totals.sensitivity), self.findings.tol);
             } else {
                 let work: f64 =
                     self.scratch.share.iter().zip(x).map(|(slope, x)| (slope * x).abs()).sum();
@@ -296,11 +350,16 @@ impl Split {
             (Some(block), _) => {
                 block.multiplier(state, &mut self.scratch.rows[..block.rows.len()]);
                 let z = &state.b[block.rows.clone()];
-                (block, z, &self.system.part_diagonals()[at], Some(self.adaptation.first_rho(at)))
+                (
+                    block,
+                    z,
+                    &self.x_step.system.part_diagonals()[at],
+                    Some(self.adaptation.first_rho(at)),
+                )
             }
             (None, Some(own)) => {
                 self.scratch.rows[..own.y.len()].copy_from_slice(&own.y);
-                (&mut own.block, &self.point.x[..], self.system.diagonal(), None)
+                (&mut own.block, &self.point.x[..], self.x_step.system.diagonal(), None)
             }
             (None, None) => return Ok(()),
         };
@@ -332,7 +391,9 @@ impl Split {
             _ => block.metric.square(rows).sqrt(),
         };
         let mut miss = own_miss;
-        if self.point.stepped && !self.point.structured.is_empty() && first_rho.is_some() {
+        let has_image =
+            self.point.stepped && self.x_step.iteration.is_none() && first_rho.is_some();
+        if has_image && !self.point.structured.is_empty() {
             rows.copy_from_slice(&state.a[block.rows.clone()]);
             axpy(-1.0, z, rows);
             miss = miss.max(block.metric.square(rows).sqrt());
@@ -355,17 +416,19 @@ impl Split {
             let unit = block.unit()?;
             let distance =
                 if unit > 0.0 { distance.min(totals.objective / unit) } else { distance };
-            totals.add_distance_from_zero(distance, self.tol);
+            totals.add_distance_from_zero(distance, self.findings.tol);
         } else if !known.nonnegative && known.convex && !(at_z.abs() > 0.0) {
-            totals.note_minimiser(ratio(own_miss.max(y_size / rho), rounded), self.tol);
+            totals.note_minimiser(ratio(own_miss.max(y_size / rho), rounded), self.findings.tol);
         }
         norms.totals += totals;
 
         let floor = FLOOR * (y_size / rho).max((self.findings.magnitude / rho).sqrt());
         norms.primal_error = norms.primal_error.max(ratio(miss, (length + level).max(floor)));
         norms.miss = norms.miss.hypot(plain_miss);
-        if totals.outside > 0.0 && misses_visibly(plain_miss, norm2(z), self.tol) {
-            self.findings.misses_visibly = true;
+        if totals.outside > 0.0 {
+            let (size, findings) = (norm2(z), &mut self.findings);
+            findings.misses |= plain_miss > resolution(findings.tol) * size;
+            findings.misses_visibly |= misses_visibly(plain_miss, size, findings.tol);
         }
         let gain = gain(diagonal, &self.columns, x.len(), z.len());
         norms.forces =

@@ -3,6 +3,7 @@
 use splitsolve_core::{Run, Settings, Status, WarmStart};
 use splitsolve_linalg::parallel;
 
+use super::LinearSolver;
 use super::solver::{self, Answer, Start};
 use crate::functions::{Objective, Term};
 use crate::{Error, Result, Solution, validate};
@@ -12,6 +13,16 @@ use crate::{Error, Result, Solution, validate};
 /// `z` joins the arguments of the terms that are not quadratic, in the order written, and `y`
 /// their multipliers. See the [module](crate::composite) for an example.
 pub fn minimize(
+    objective: &Objective,
+    shape: Option<&[usize]>,
+    settings: &Settings,
+) -> Result<Solution> {
+    minimize_by(None, objective, shape, settings)
+}
+
+/// [`minimize`] with this x-step. `None` chooses by operation counts.
+pub fn minimize_by(
+    linear_solver: Option<LinearSolver>,
     objective: &Objective,
     shape: Option<&[usize]>,
     settings: &Settings,
@@ -31,7 +42,7 @@ pub fn minimize(
     let variable = (&shape[..], shape.iter().product());
     let Answer { mut solution, status, measures, terms } =
         parallel::with_threads(settings.threads, || {
-            solver::solve(&objective, variable, start, &mut run)
+            solver::solve_by(linear_solver, &objective, variable, start, &mut run)
         })?;
     for (_, state) in objective.terms().iter().zip(terms).filter(|(term, _)| is_split(term)) {
         append(&mut solution.z, state.argument);
@@ -85,5 +96,6 @@ pub(super) fn gradient(term: &Term, x: &[f64], shape: &[usize]) -> Result<Option
     term.argument(x, &mut argument)?;
     let smooth = term.function.derivatives(&argument, &mut gradient, &mut curvature);
     splitsolve_linalg::vector::scale(term.weight, &mut gradient);
-    Ok(smooth.then_some(gradient))
+    // An exponential overflows at a distant start.
+    Ok(Some(gradient).filter(|gradient| smooth && gradient.iter().all(|y| y.is_finite())))
 }

@@ -18,14 +18,17 @@
 //! - `plan` sorts the terms into `quadratic` ones and `block`s, and `scaling` weighs their rows;
 //! - `split` holds them, and the driver runs its `steps`, with `measure`, `penalty` and `certify`
 //!   as hooks; `structure` gives the point its exact zeros, and `optimality` judges it;
+//! - `linearized` replaces the two steps where `choice` finds a factor too costly;
 //! - `solver` runs it, and hands a slow problem to `restate` and `polish`;
 //! - `sequence` and `regression` recognise sums that have a faster way;
 //! - `minimize`, `general`, `textbook`, `stepper` and `proximal` are the ways in.
 
 mod block;
 mod certify;
+mod choice;
 mod derived;
 mod general;
+mod linearized;
 mod measure;
 mod minimize;
 pub(crate) mod optimality;
@@ -45,9 +48,10 @@ mod steps;
 mod structure;
 mod textbook;
 
+pub use choice::LinearSolver;
 pub use derived::{conjugate, distance, moreau_envelope, separable_sum};
-pub use general::{Constraint, admm};
-pub use minimize::minimize;
+pub use general::{Constraint, admm, admm_by};
+pub use minimize::{minimize, minimize_by};
 pub use proximal::Proximal;
 pub(crate) use splitsolve_linalg::structured::BLOCKED_SPEED;
 pub use stepper::{Snapshot, Stepper};

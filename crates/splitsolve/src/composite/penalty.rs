@@ -37,7 +37,7 @@ const BLIND_STEP: f64 = 10.0;
 const BLIND_RANGE: f64 = 1e3;
 
 /// A penalty stays within this factor of its first value.
-const RANGE: f64 = 1e10;
+pub(super) const RANGE: f64 = 1e10;
 
 /// Travel below this, relative to the size of the point, is rounding.
 const ROUNDING: f64 = 1e-12;
@@ -122,8 +122,9 @@ impl Split {
     /// any, the share comes from a term's slope and the size of the data.
     pub(super) fn choose_penalties(&mut self, given: Option<f64>) -> Result<()> {
         let size = self.point.x.len();
-        let trace =
-            |part: usize| gain(&self.system.part_diagonals()[part], &self.columns, size, 1).powi(2);
+        let trace = |part: usize| {
+            gain(&self.x_step.system.part_diagonals()[part], &self.columns, size, 1).powi(2)
+        };
         let quadratic_trace: f64 = self.quadratic_parts().map(|(w, part)| w * trace(part)).sum();
         let traces: Vec<f64> = (0..self.blocks.len()).map(trace).collect();
         let mut level = quadratic_trace * if self.denoises() { DENOISING_START } else { 1.0 };
@@ -151,7 +152,7 @@ impl Split {
         let blocks = self.adaptation.blocks.iter().map(|travel| travel.first_rho).zip(0..);
         let mut diagonal = Diagonal::Uniform(0.0);
         for (weight, part) in blocks.chain(self.quadratic_parts()) {
-            diagonal.add(weight, &self.system.part_diagonals()[part]);
+            diagonal.add(weight, &self.x_step.system.part_diagonals()[part]);
         }
         diagonal
             .values_mut()
@@ -219,7 +220,8 @@ impl Split {
             return factor;
         }
         let leaned = factor * imbalance.clamp(1.0 / MOST_IMBALANCE, MOST_IMBALANCE).powf(LEAN);
-        let only_dual_lags = imbalance < 1.0 && imbalance * measures.error() < NEARLY * self.tol;
+        let only_dual_lags =
+            imbalance < 1.0 && imbalance * measures.error() < NEARLY * self.findings.tol;
         if only_dual_lags && self.denoises() { leaned.min(FINISHING_DROP) } else { leaned }
     }
 

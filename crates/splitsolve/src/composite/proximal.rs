@@ -5,6 +5,7 @@ use splitsolve_linalg::operators::{Operator, grid_size};
 use splitsolve_linalg::structured::Diagonal;
 
 use super::block::Block;
+use super::choice::Choice;
 use super::solver::{Solver, TermState};
 use crate::evidence::Evidence;
 use crate::functions::{Objective, Step, Term, squared_l2};
@@ -187,7 +188,9 @@ impl Proximal {
     pub fn method(&self) -> String {
         match self.kept.as_ref().map(|kept| &kept.solver.split) {
             Some(split) if !split.blocks.is_empty() => "by an inner ADMM on added variables".into(),
-            Some(split) if split.own.is_none() => format!("by {}", split.system.description()),
+            Some(split) if split.own.is_none() => {
+                format!("by {}", split.x_step.system.description())
+            }
             _ => "by its prox".into(),
         }
     }
@@ -206,11 +209,11 @@ impl Proximal {
         run.profile = std::mem::take(&mut self.profile);
         let outcome = self.anchor(v, step, &mut run).and_then(|solver| {
             let split = &mut solver.split;
-            if split.row_count() > 0 || !split.system.is_exact() {
+            if split.row_count() > 0 || !split.x_step.system.is_exact() {
                 solver.driver.restart(|_, _| ());
                 split.adaptation.forget();
                 let status = solver.run(&mut run, Goal::inner(settings.tol))?;
-                solver.split.best.x.iter().zip(x).for_each(|(best, x)| *x = *best);
+                solver.split.point.best.x.iter().zip(x).for_each(|(best, x)| *x = *best);
                 return Ok(status);
             }
             split.x_step(&[], &mut [], &mut run)?;
@@ -256,7 +259,7 @@ impl Proximal {
             split.add_pull(last..last + 1)?;
         }
         if std::mem::replace(factorized, multiple) != multiple {
-            if split.row_count() > 0 || !split.system.is_exact() {
+            if split.row_count() > 0 || !split.x_step.system.is_exact() {
                 solver.driver.reset_penalty(|_| ());
             } else {
                 split.set_penalty(&solver.driver.state().rho, run)?;
@@ -276,7 +279,8 @@ impl Proximal {
             if let [weight] = weights[..] { squared_l2(weight) } else { squared_l2(weights) }?;
         let anchor = anchor.shifted(v.to_vec(), &[v.len()])?.of(self.operator.clone())?;
         let (objective, shape) = (self.objective.clone() + anchor, self.operator.input_shape());
-        let mut solver = Solver::new(&objective, shape, run, &mut Evidence::default())?;
+        let mut solver =
+            Solver::new(&objective, shape, Choice::Solve, run, &mut Evidence::default())?;
         let split = &mut solver.split;
         split.is_step = self.is_step;
         let anchored = split.pull.clone();

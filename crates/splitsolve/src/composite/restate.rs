@@ -10,6 +10,7 @@ use splitsolve_linalg::structured::Diagonal;
 
 use super::optimality::{Columns, ROUNDING, TermPoint, correction};
 use super::scaling::typical;
+use super::solver::Pause;
 use super::split::Split;
 use crate::Result;
 
@@ -27,7 +28,7 @@ const MISFIT: f64 = 1e5;
 
 /// An entry has a level if it is this many times the change that would double the objective. Before
 /// a run is slow, its rounding must also be the next share of the tolerance.
-const LEVEL: f64 = 1e2;
+pub(super) const LEVEL: f64 = 1e2;
 const ROUNDING_SHARE: f64 = 1e-3;
 
 /// A point this many times further out than the data suggests has run away, and as an origin it
@@ -50,16 +51,17 @@ pub(super) struct Restatement {
 }
 
 /// When a run is next reviewed.
-#[derive(Clone, Copy)]
 pub(super) struct Reviews {
     last: usize,
     left: usize,
     /// Whether the sets may still be tried alone.
     pub(super) may_try_sets: bool,
+    /// Why the driver was stopped, if not for a verdict.
+    pub(super) pause: Option<Pause>,
 }
 
 impl Reviews {
-    pub(super) const NEVER: Self = Self { last: 0, left: 0, may_try_sets: true };
+    pub(super) const NEVER: Self = Self { last: 0, left: 0, may_try_sets: true, pause: None };
 
     /// Those of a run whose settings leave the scaling open.
     pub(super) fn of(run: &Run<'_>) -> Self {
@@ -68,7 +70,7 @@ impl Reviews {
     }
 
     /// Whether a review is due by the count of iterations alone.
-    pub(super) fn is_due(self, run: &Run<'_>) -> bool {
+    pub(super) fn is_due(&self, run: &Run<'_>) -> bool {
         run.iterations >= (2 * self.last).max(FIRST_REVIEW)
     }
 }
@@ -96,11 +98,13 @@ impl Split {
             None
         };
         // The multiplier of a set says how hard it is pushed, which the other terms already show.
-        points.retain(|point| !point.term.function.properties().set);
-        points.iter_mut().for_each(|point| _ = point.drop_vanishing(scale, self.tol));
+        // A linear term's is a price, which may be tiny whatever the units.
+        points.retain(|point| !point.term.function.properties().set && !point.term.is_linear());
+        points.iter_mut().for_each(|point| _ = point.drop_vanishing(scale, self.findings.tol));
         let squares = Columns::of(&points, self.point.x.len(), scale)?.squares;
 
-        let least = if is_slow { LEVEL } else { LEVEL.max(ROUNDING_SHARE * self.tol / ROUNDING) };
+        let least =
+            if is_slow { LEVEL } else { LEVEL.max(ROUNDING_SHARE * self.findings.tol / ROUNDING) };
         let is_level =
             |(x, square): (&f64, &f64)| x.abs() * square.sqrt() * self.point.x.len() as f64 > least;
         let entries = || self.point.answer().iter().zip(&squares);
@@ -137,9 +141,9 @@ impl Split {
         scale: f64,
         run: &mut Run<'_>,
     ) -> Result<Option<Diagonal>> {
-        let (len, cost) = (self.point.x.len(), self.system.cost());
+        let (len, cost) = (self.point.x.len(), self.x_step.system.cost());
         if !(cost.newton + len as f64 * cost.solve
-            <= DEPENDENCE_SHARE * run.iterations as f64 * self.work)
+            <= DEPENDENCE_SHARE * run.iterations as f64 * self.work())
         {
             return Ok(None);
         }

@@ -5,14 +5,16 @@ use splitsolve_core::{
 };
 use splitsolve_linalg::vector::{axpy, scale};
 
+use super::choice::{Choice, LinearSolver, XStep};
+use super::measure::Findings;
 use super::polish::Polish;
 use super::restate::{Restatement, Reviews};
-use super::split::{OwnBlock, Split};
+use super::split::{OwnBlock, Split, factorizing};
 use super::steps::broken;
 use super::{regression, sequence};
 use crate::evidence::Evidence;
 use crate::functions::Objective;
-use crate::{Guarantee, Result, Solution};
+use crate::{Error, Guarantee, Result, Solution};
 
 pub(super) struct Solver {
     pub(super) split: Split,
@@ -23,6 +25,8 @@ pub(super) struct Solver {
 /// What the solver must do before the driver goes on.
 pub(super) enum Pause {
     SetsAlone,
+    /// The run without a factor has proved slower.
+    Factorize,
     Restate(Restatement),
 }
 
@@ -57,7 +61,23 @@ pub(crate) fn solve(
     start: Option<Start>,
     run: &mut Run<'_>,
 ) -> Result<Answer> {
-    let takes_shortcuts = run.settings.polishes();
+    solve_by(None, objective, (shape, visible), start, run)
+}
+
+/// The same with this x-step, or with the cheaper one.
+pub(super) fn solve_by(
+    linear_solver: Option<LinearSolver>,
+    objective: &Objective,
+    (shape, visible): (&[usize], usize),
+    start: Option<Start>,
+    run: &mut Run<'_>,
+) -> Result<Answer> {
+    if linear_solver == Some(LinearSolver::Linearized) {
+        require_linearizable(objective, run)?;
+    }
+    let exact = run.settings.textbook.then_some(LinearSolver::Factor);
+    let choice = linear_solver.or(exact).map_or(Choice::Open, Choice::Forced);
+    let takes_shortcuts = run.settings.polishes() && linear_solver.is_none();
     let guess = start.as_ref().map(|start| &start.x[..]);
     if takes_shortcuts && let Some(answer) = regression::solve(objective, shape, guess, run)? {
         return Ok(answer);
@@ -66,13 +86,14 @@ pub(crate) fn solve(
     let (is_exact, start) = (exact.is_some(), exact.or(start));
     let mut solution = describe_guarantee(objective);
     solution.x = vec![0.0; shape.iter().product()];
-    let started =
-        Solver::new(objective, shape, run, &mut solution.evidence).and_then(|mut solver| {
+    let started = Solver::new(objective, shape, choice, run, &mut solution.evidence).and_then(
+        |mut solver| {
             let Solver { split, driver, .. } = &mut solver;
             (split.point.visible, split.reviews) = (visible, Reviews::of(run));
             start.map_or(Ok(()), |start| split.start_from(start, driver))?;
             Ok(solver)
-        });
+        },
+    );
     let mut solver = match started {
         Ok(solver) => solver,
         Err(halt) => {
@@ -88,6 +109,16 @@ pub(crate) fn solve(
     let measures = *solver.driver.best();
     let terms = solver.unpack(status, objective.terms().len(), &mut solution)?;
     Ok(Answer { solution, status, measures, terms })
+}
+
+/// Refuses what the linearized iteration cannot do.
+pub(super) fn require_linearizable(objective: &Objective, run: &Run<'_>) -> Result<()> {
+    let reason = match describe_guarantee(objective).evidence.nonconvex_terms.first() {
+        Some(term) => format!("needs convex terms, but {term} is not known to be convex"),
+        None if run.settings.textbook => "cannot be combined with textbook".into(),
+        None => return Ok(()),
+    };
+    Err(Error::invalid(format!("linear_solver 'linearized' {reason}")))
 }
 
 /// A solution that holds only what is known about the answer in advance.
@@ -126,25 +157,36 @@ impl Solver {
     pub(super) fn new(
         objective: &Objective,
         shape: &[usize],
+        choice: Choice,
         run: &mut Run<'_>,
         evidence: &mut Evidence,
     ) -> std::result::Result<Self, Halt> {
-        let split = Split::new(objective, shape, None, run, evidence)?;
-        let driver = Driver::new(split.row_count(), split.penalty());
+        let split = Split::new(objective, shape, None, choice, run, evidence)?;
+        let driver = split.driver();
         Ok(Self { split, driver, objective: objective.clone() })
     }
 
     /// Iterates to the goal, and polishes where that is cheaper.
     pub(super) fn run(&mut self, run: &mut Run<'_>, goal: Goal) -> Result<Status> {
-        (self.split.tol, self.split.findings) = (goal.tol, Default::default());
+        self.split.findings = Findings::new(goal.tol);
+        // Many short runs of a prox may each end before a check could end the trial.
+        if self.split.iterations > 0 {
+            let ended = self.split.trial_is_over(run);
+            if let Err(halt) =
+                ended.and_then(|over| if over { self.factorize(run) } else { Ok(()) })
+            {
+                return Ok(halt.into_status()?);
+            }
+        }
         loop {
             let Self { split, driver, .. } = self;
             let status = solve_staged(driver, split, &mut Polish::default(), run, goal)?;
-            let resumed = match split.pause.take() {
+            let resumed = match split.reviews.pause.take() {
                 None => return Ok(status),
                 Some(Pause::SetsAlone) => {
                     run.timed(|p| &mut p.polish, |run| split.try_sets_alone(run))
                 }
+                Some(Pause::Factorize) => self.factorize(run),
                 Some(Pause::Restate(restatement)) => self.restate(restatement, run),
             };
             if let Err(halt) = resumed.and_then(|()| run.check_limits()) {
@@ -153,21 +195,45 @@ impl Solver {
         }
     }
 
+    /// The point last measured, with its multipliers.
+    fn current(&mut self) -> Result<Start> {
+        let Self { split, driver, objective } = self;
+        let states = split.term_states(split.recorded().as_deref().unwrap_or(driver.state()))?;
+        let mut multipliers = vec![None; objective.terms().len()];
+        for (block, (state, _)) in split.all_blocks().zip(states) {
+            multipliers[block.index] = Some(state.multiplier);
+        }
+        Ok(Start { x: split.point.answer().to_vec(), multipliers })
+    }
+
+    /// Goes on from the present point with the linear solve.
+    fn factorize(&mut self, run: &mut Run<'_>) -> std::result::Result<(), Halt> {
+        let (start, best) = (self.current()?, *self.driver.best());
+        let Self { split, driver, .. } = self;
+        factorizing(run, |stop| split.x_step.system.adopt_method(stop))?;
+        split.x_step.trial = None;
+        if split.x_step.iteration.take().is_none() {
+            driver.reset_penalty(|_| ());
+            return Ok(());
+        }
+        for (at, block) in split.blocks.iter_mut().enumerate() {
+            block.rho = split.adaptation.first_rho(at);
+        }
+        (split.iterations, split.search, split.findings.optimism) = Default::default();
+        *driver = split.driver();
+        split.start_from(start, driver).map_err(broken)?;
+        driver.beat(best);
+        Ok(())
+    }
+
     /// Goes on from the present point, on a split with this origin and these units.
     fn restate(
         &mut self,
         Restatement { shift, columns, dependence }: Restatement,
         run: &mut Run<'_>,
     ) -> std::result::Result<(), Halt> {
+        let mut start = self.current()?;
         let old = &mut self.split;
-        let mut start = Start {
-            x: old.point.answer().to_vec(),
-            multipliers: vec![None; self.objective.terms().len()],
-        };
-        let states = old.term_states(self.driver.state())?;
-        for (block, (state, _)) in old.all_blocks().zip(states) {
-            start.multipliers[block.index] = Some(state.multiplier);
-        }
         let (mut origin, mut objective) = (old.point.origin.clone(), self.objective.clone());
         origin.resize(start.x.len(), 0.0);
         for (j, shift) in shift.into_iter().flatten().enumerate() {
@@ -181,10 +247,16 @@ impl Solver {
         }
         let units =
             old.own.is_none().then(|| (columns.unwrap_or_else(|| old.columns.clone()), dependence));
+        // A factor that has proved its worth stays.
+        let has_factor = old.x_step.iteration.is_none() && old.x_step.trial.is_none();
+        let choice =
+            if has_factor { Choice::Forced(LinearSolver::Factor) } else { old.x_step.choice };
         let mut split =
-            Split::new(&objective, &old.point.shape, units, run, &mut Evidence::default())?;
-        (split.point.origin, split.point.visible, split.tol) = (origin, old.point.visible, old.tol);
-        split.reviews = old.reviews;
+            Split::new(&objective, &old.point.shape, units, choice, run, &mut Evidence::default())?;
+        (split.point.origin, split.point.visible, split.findings.tol) =
+            (origin, old.point.visible, old.findings.tol);
+        split.reviews = std::mem::replace(&mut old.reviews, Reviews::NEVER);
+        split.iterations = if has_factor { 0 } else { old.iterations };
         // The new offsets come from the run, so they say nothing of how far out the answer may lie.
         let growth =
             (0..start.x.len()).map(|j| split.columns.at(j) / old.columns.at(j)).fold(0.0, f64::max);
@@ -193,7 +265,7 @@ impl Solver {
             .length
             .min(growth.sqrt() * old.adaptation.length)
             .max(old.adaptation.length);
-        let mut driver = Driver::new(split.row_count(), split.penalty());
+        let mut driver = split.driver();
         split.set_penalty(&driver.state().rho, run)?;
         split.start_from(start, &mut driver).map_err(broken)?;
         let measures = split.measure(driver.state(), run)?;
@@ -204,25 +276,30 @@ impl Solver {
     }
 
     fn describe(&self) -> String {
-        let Split { quadratics, blocks, own, system, .. } = &self.split;
+        let Split { quadratics, blocks, own, x_step: XStep { system, iteration, .. }, .. } =
+            &self.split;
         let list = |terms: Vec<String>| terms.join(" and ");
         let mut smooth = list(quadratics.iter().map(|q| q.term.to_string()).collect());
         if smooth.is_empty() {
             smooth = "no quadratic term".into();
         }
-        let x_step = match own {
-            Some(own) => format!(
+        let x_step = match (own, iteration) {
+            (_, Some(iteration)) => {
+                format!("x-step: {smooth}; {}.", iteration.description(&self.split))
+            }
+            (Some(own), _) => format!(
                 "x-step: {smooth}, with the prox of {}, in closed form as the matrix is diagonal.",
                 own.block.term
             ),
-            None => format!("x-step: {smooth}; a linear solve by {}.", system.description()),
+            _ => format!("x-step: {smooth}; a linear solve by {}.", system.description()),
         };
-        let z_step = match &blocks[..] {
-            [] => "No term is left to split off.".into(),
-            _ => format!(
-                "z-step: the prox of {}, with a variable added for each argument.",
-                list(blocks.iter().map(|block| block.term.to_string()).collect())
-            ),
+        let primal = iteration.as_ref().and_then(|iteration| iteration.primal);
+        let split_off = blocks.iter().enumerate().filter(|(at, _)| Some(*at) != primal);
+        let z_step = match list(split_off.map(|(_, block)| block.term.to_string()).collect()) {
+            terms if terms.is_empty() => "No term is left to split off.".into(),
+            terms => {
+                format!("z-step: the prox of {terms}, with a variable added for each argument.")
+            }
         };
         format!("{x_step} {z_step}")
     }
@@ -239,7 +316,7 @@ impl Solver {
         // The driver's vectors are the larger part of the memory, so they go before the answer comes.
         drop(driver);
         let (best, mut proof) =
-            (std::mem::take(&mut split.best), std::mem::take(&mut split.search.proof));
+            (std::mem::take(&mut split.point.best), std::mem::take(&mut split.search.proof));
         if best.x.is_empty() {
             return Ok(Vec::new());
         }
@@ -306,16 +383,17 @@ impl Split {
         }
         self.point.stepped = false;
         self.adaptation.forget();
+        self.with_iteration(|iteration, split| iteration.start(split, &b, &y))?;
         driver.restart(|old_b, old_y| {
-            old_b.copy_from_slice(&b);
-            old_y.copy_from_slice(&y);
+            old_b.copy_from_slice(&b[..old_b.len()]);
+            old_y.copy_from_slice(&y[..old_y.len()]);
         });
         Ok(())
     }
 
     /// Stops the driver. The status is never seen.
     pub(super) fn paused(&mut self, pause: Pause) -> Halt {
-        self.pause = Some(pause);
+        self.reviews.pause = Some(pause);
         Halt::Stop(Status::Interrupted)
     }
 

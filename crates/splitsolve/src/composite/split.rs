@@ -1,18 +1,18 @@
 //! `q(x) + sum g_i(K_i x - c_i)` with its blocks, its linear system and its work vectors.
 
-use splitsolve_core::{Halt, Penalty, Run, Status};
+use splitsolve_core::{Driver, Halt, Penalty, Run, Status};
 use splitsolve_linalg::structured::{Diagonal, NormalSystem, Part};
 use splitsolve_linalg::vector::axpy;
 
 use super::block::Block;
 use super::certify::RaySearch;
+use super::choice::{Choice, XStep};
 use super::measure::Findings;
 use super::penalty::Adaptation;
 use super::plan::Plan;
 use super::quadratic::Quadratic;
 use super::restate::Reviews;
 use super::scaling::{equilibrate, fit_rows};
-use super::solver::Pause;
 use crate::Result;
 use crate::evidence::Evidence;
 use crate::functions::{Objective, Term};
@@ -57,6 +57,7 @@ pub(super) struct Point {
     pub(super) visible: usize,
     /// Whether the driver's `a` belongs to `x`, as it does unless the point came from elsewhere.
     pub(super) stepped: bool,
+    pub(super) best: Best,
 }
 
 impl Point {
@@ -89,10 +90,7 @@ pub(super) struct Split {
     pub(super) quadratics: Vec<Quadratic>,
     pub(super) blocks: Vec<Block>,
     pub(super) own: Option<OwnBlock>,
-    /// The blocks' parts come first.
-    pub(super) system: NormalSystem,
-    /// Whether `system` is factorised for the present penalties. A check may use it for others.
-    pub(super) is_factorized: bool,
+    pub(super) x_step: XStep,
     /// Minus the gradient of the quadratic terms at zero.
     pub(super) pull: Vec<f64>,
     /// The squared unit of each variable.
@@ -101,20 +99,13 @@ pub(super) struct Split {
     pub(super) on_grid: bool,
     /// Whether it is a step of a method with its own test, and so needs no correction.
     pub(super) is_step: bool,
-    /// The error at which the present run stops.
-    pub(super) tol: f64,
     pub(super) point: Point,
-    pub(super) best: Best,
     pub(super) adaptation: Adaptation,
     pub(super) findings: Findings,
     pub(super) search: RaySearch,
     pub(super) reviews: Reviews,
-    /// Why it stopped the driver, if not for a verdict.
-    pub(super) pause: Option<Pause>,
     /// Iterations since the last start.
     pub(super) iterations: usize,
-    /// The work of one iteration, in indexed multiply-adds.
-    pub(super) work: f64,
     pub(super) scratch: Scratch,
 }
 
@@ -124,6 +115,7 @@ impl Split {
         objective: &Objective,
         shape: &[usize],
         units: Option<(Diagonal, Option<Diagonal>)>,
+        choice: Choice,
         run: &mut Run<'_>,
         evidence: &mut Evidence,
     ) -> std::result::Result<Self, Halt> {
@@ -153,10 +145,7 @@ impl Split {
         quadratics
             .iter_mut()
             .for_each(|quadratic| quadratic.place = quadratic.part().map(&mut add));
-        let mut system = factorizing(run, |stop| NormalSystem::new(size, parts, stop))?;
-        if !run.settings.textbook {
-            system.defer_factorization(size);
-        }
+        let system = NormalSystem::iterative(size, parts.clone())?;
 
         let all = blocks.iter().chain(own.iter().map(|own| &own.block));
         let prox_work = |block: &Block| match (block.inner_part(), block.properties.costly) {
@@ -168,17 +157,13 @@ impl Split {
         let lengths = all.clone().map(|block| block.rows.len());
         let longest = lengths.chain(quadratics.iter().map(Quadratic::rows)).max();
         let mut split = Self {
-            work: system.cost().solve + products + all.map(prox_work).sum::<f64>(),
+            x_step: XStep::new(system, choice, products + all.map(prox_work).sum::<f64>()),
             convex: objective.is_convex(),
             pull: zeros(size),
-            is_factorized: false,
-            tol: run.settings.tol,
-            best: Best::default(),
             adaptation: Adaptation::default(),
-            findings: Findings::default(),
+            findings: Findings::new(run.settings.tol),
             search: RaySearch::default(),
             reviews: Reviews::NEVER,
-            pause: None,
             is_step: false,
             point: Point {
                 shape: shape.to_vec(),
@@ -196,11 +181,11 @@ impl Split {
             on_grid,
             blocks,
             own,
-            system,
             columns,
         };
         split.add_pull(0..split.quadratics.len())?;
         split.choose_penalties(run.settings.rho)?;
+        split.choose_x_step(parts, run)?;
         Ok(split)
     }
 
@@ -218,10 +203,18 @@ impl Split {
         Ok(())
     }
 
+    /// A driver for the x-step in use.
+    pub(super) fn driver(&self) -> Driver {
+        match self.x_step.iteration {
+            Some(_) => Driver::new(0, Penalty::Uniform(1.0)),
+            None => Driver::new(self.row_count(), self.row_penalty()),
+        }
+    }
+
     /// Whether Anderson acceleration pays.
     pub(super) fn accelerates(&self) -> bool {
         let rows = self.row_count();
-        let has_room = rows <= CACHED_ROWS || self.work >= ACCELERATION_WORK * rows as f64;
+        let has_room = rows <= CACHED_ROWS || self.work() >= ACCELERATION_WORK * rows as f64;
         self.convex && rows > 0 && has_room
     }
 
@@ -265,9 +258,9 @@ impl Split {
     /// Factorises the system for the present penalties.
     pub(super) fn factorize(&mut self, run: &mut Run<'_>) -> std::result::Result<(), Halt> {
         let weights = self.weights(|block| block.rho);
-        factorizing(run, |stop| self.system.factorize(&weights, stop))?;
-        run.profile.factorizations += u64::from(self.system.is_factorized());
-        self.is_factorized = true;
+        factorizing(run, |stop| self.x_step.system.factorize(&weights, stop))?;
+        run.profile.factorizations += u64::from(self.x_step.system.is_factorized());
+        self.x_step.is_factorized = true;
         Ok(())
     }
 
@@ -280,14 +273,14 @@ impl Split {
     pub(super) fn diagonal_hessian(&self) -> Option<Diagonal> {
         let mut curvature = Diagonal::Uniform(0.0);
         for (weight, part) in self.quadratic_parts() {
-            self.system.part_is_diagonal(part).then_some(())?;
-            curvature.add(weight, &self.system.part_diagonals()[part]);
+            self.x_step.system.part_is_diagonal(part).then_some(())?;
+            curvature.add(weight, &self.x_step.system.part_diagonals()[part]);
         }
         Some(curvature)
     }
 
     /// The driver's penalty for the blocks' present ones.
-    pub(super) fn penalty(&self) -> Penalty {
+    fn row_penalty(&self) -> Penalty {
         let mut rho = match &self.blocks[..] {
             [] | [Block { metric: Diagonal::Uniform(_), .. }] => Penalty::Uniform(1.0),
             _ => Penalty::PerRow(vec![0.0; self.row_count()]),

@@ -1,6 +1,6 @@
 //! A split as the driver sees it: the two steps, and the hooks around them.
 
-use splitsolve_core::{Halt, Measures, Penalty, Run, Splitting, State, Status, Tuning};
+use splitsolve_core::{Halt, Linearized, Measures, Penalty, Run, Splitting, State, Status, Tuning};
 use splitsolve_linalg::pages;
 use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::axpy;
@@ -25,9 +25,9 @@ impl Splitting for Split {
     fn tuning(&self) -> Tuning {
         let rows = self.row_count();
         // A factorisation should take no more than the iterations between two of them.
-        let repaid = (self.system.cost().factorization / self.work.max(1.0)) as usize;
+        let repaid = (self.x_step.system.cost().factorization / self.work().max(1.0)) as usize;
         let patience = if self.convex { self.iterations / PATIENCE } else { 0 };
-        let checks_are_cheap = self.work > CHECK_WORK * rows as f64;
+        let checks_are_cheap = self.work() > CHECK_WORK * rows as f64;
         Tuning {
             relaxation: if self.convex && rows > 0 { RELAXATION } else { 1.0 },
             accelerate: self.accelerates(),
@@ -46,18 +46,25 @@ impl Splitting for Split {
         }
     }
 
+    fn linearized(&mut self) -> Option<&mut dyn Linearized> {
+        if self.x_step.iteration.is_some() { Some(self) } else { None }
+    }
+
     fn set_penalty(&mut self, _: &Penalty, run: &mut Run<'_>) -> Result<(), Halt> {
+        if self.x_step.iteration.is_some() {
+            return Ok(());
+        }
         self.factorize(run)?;
         self.blocks.iter_mut().for_each(|block| block.set_rho(block.rho));
         if let Some(OwnBlock { block, .. }) = &mut self.own {
-            block.metric = self.system.diagonal().clone();
+            block.metric = self.x_step.system.diagonal().clone();
             block.set_rho(1.0);
         }
         Ok(())
     }
 
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
-        if !self.is_factorized {
+        if !self.x_step.is_factorized {
             self.factorize(run)?;
         }
         let Self { scratch: Scratch { total: rhs, share, rows }, point: Point { x, .. }, .. } =
@@ -87,7 +94,7 @@ impl Splitting for Split {
                 axpy(weight, pulled, rhs);
             }
         }
-        match self.system.solve(rhs, x, &mut || run.wants_to_stop()) {
+        match self.x_step.system.solve(rhs, x, &mut || run.wants_to_stop()) {
             Err(splitsolve_linalg::Error::Stopped) => return Err(run.stopped()),
             outcome => outcome?,
         }
@@ -115,7 +122,7 @@ impl Splitting for Split {
     }
 
     fn measure(&mut self, state: &State, run: &mut Run<'_>) -> Result<Measures, Halt> {
-        self.measure_point(state, run).map_err(broken)
+        self.measure_point(self.recorded().as_deref().unwrap_or(state), run).map_err(broken)
     }
 
     fn solution(&mut self) -> &[f64] {
@@ -127,12 +134,17 @@ impl Splitting for Split {
     }
 
     fn certify(&mut self, state: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
+        let recorded = self.recorded();
+        let state = recorded.as_deref().unwrap_or(state);
         if let Some(status) = self.look_for_proof(state, run.settings.tol).map_err(broken)? {
             return Ok(Some(status));
         }
         if self.reviews.may_try_sets && run.settings.polishes() && self.is_strained() {
             self.reviews.may_try_sets = false;
             return Err(self.paused(Pause::SetsAlone));
+        }
+        if self.trial_is_over(run)? {
+            return Err(self.paused(Pause::Factorize));
         }
         if self.reviews.is_due(run) {
             self.review(state, run)?;
@@ -141,7 +153,9 @@ impl Splitting for Split {
     }
 
     fn keep_best(&mut self, state: &State) {
-        let mut best = std::mem::take(&mut self.best);
+        let recorded = self.recorded();
+        let state = recorded.as_deref().unwrap_or(state);
+        let mut best = std::mem::take(&mut self.point.best);
         pages::reserve(&mut best.x, self.point.x.len());
         pages::reserve(&mut best.v, state.v.len());
         self.point.answer().clone_into(&mut best.x);
@@ -152,7 +166,7 @@ impl Splitting for Split {
             best.own.0.clone_from(&self.point.x);
             best.own.1.clone_from(&own.y);
         }
-        self.best = best;
+        self.point.best = best;
     }
 
     fn propose_penalty(&mut self, state: &State, measures: &Measures, rho: &mut Penalty) -> bool {

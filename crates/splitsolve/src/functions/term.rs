@@ -101,6 +101,12 @@ impl Term {
         Ok(self.strength() * self.function.value(&argument, &mut work)?)
     }
 
+    /// Whether it has a slope and no curvature.
+    pub(crate) fn is_linear(&self) -> bool {
+        let form = self.function.quadratic();
+        form.is_some_and(|form| form.hessian.is_none() && form.curvature.scalar() == Some(0.0))
+    }
+
     /// Whether a weight of zero removes it. A set stays a set.
     pub(crate) fn vanishes(&self) -> bool {
         self.weight == 0.0 && !self.function.properties().set

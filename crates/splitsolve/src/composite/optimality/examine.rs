@@ -8,12 +8,13 @@ use crate::Result;
 impl Optimality {
     /// Refines statistics that were taken by norms, from all the terms' `points`. `x` is the user's
     /// variable, and `sizes` is `|x|` as far as it is trusted. With `stop` it also computes the
-    /// [`correction`].
+    /// [`correction`]. `summary` makes one error of those of the dual residual's entries.
     pub fn examine(
         &mut self,
         points: &mut [TermPoint],
         (x, sizes): (&[f64], &[f64]),
         tol: f64,
+        summary: fn(EntryErrors) -> f64,
         mut stop: Option<Stop<'_>>,
     ) -> Result<()> {
         let (by_norms, mut scale) = (self.totals, self.totals.scale(tol));
@@ -73,7 +74,7 @@ impl Optimality {
 
         let mut dual_error = |points: &[TermPoint], columns: &Columns| -> Result<f64> {
             let error =
-                columns.errors().typical().max(correction::along(x, points, columns, scale)?);
+                summary(columns.errors()).max(correction::along(x, points, columns, scale)?);
             let Some(stop) = stop.as_mut().filter(|_| error <= tol) else { return Ok(error) };
             let rows = correction::rows(points);
             let parts = correction::parts(points, sizes.len(), (scale, tol), rows)?;

@@ -36,7 +36,7 @@ impl Split {
         let weights: Vec<f64> = (0..x.len()).map(|j| units.at(j)).collect();
         let back: Vec<f64> = x.iter().map(|x| -x).collect();
         let nearest = sets.shifted(back, shape)? + squared_l2(Parameter::array(&weights, shape)?)?;
-        let settings = inner_settings(run, self.tol);
+        let settings = inner_settings(run, self.findings.tol);
         let answer =
             solver::solve(&nearest.on(shape)?, (shape, 0), None, &mut Run::new(&settings))?;
         axpy(1.0, &answer.solution.x, &mut x);

@@ -47,7 +47,7 @@ const MOST_WRITTEN_DOWN: f64 = 1e6;
 
 /// The rule for giving way to the polish. `None` if a term
 /// cannot be lowered, or the problem is too large to factorise.
-fn schedule(split: &Split) -> Option<Schedule> {
+pub(super) fn schedule(split: &Split) -> Option<Schedule> {
     let terms = split.terms();
     if !terms.clone().all(|term| term.function.properties().can_be_lowered()) {
         return None;
@@ -57,7 +57,7 @@ fn schedule(split: &Split) -> Option<Schedule> {
     let operators = terms.filter_map(|term| term.operator.as_ref());
     let entries = operators.clone().map(|a| a.rows() as f64 * size).sum::<f64>();
     let factorization = match operators.clone().all(|a| a.entry_count().is_some()) {
-        true => split.system.cost().newton,
+        true => split.x_step.system.cost().newton,
         false if entries.max(size * size) <= MOST_WRITTEN_DOWN => entries * size / BLOCKED_SPEED,
         false => return None,
     };
@@ -70,10 +70,17 @@ fn schedule(split: &Split) -> Option<Schedule> {
     let inner = split.all_blocks().filter_map(|block| block.term.function.as_composition());
     let inner = inner.filter_map(|term| term.operator.as_ref());
     let forming: usize = inner.map(|a| a.rows() * a.entry_count().unwrap_or(0) / 2).sum();
-    let newton =
-        factorization + forming as f64 / BLOCKED_SPEED + 4.0 * split.work + row_work * rows as f64;
-    let schedule =
-        Schedule { patience, iteration: split.work, check: 0.0, factorization: 0.0, step: newton };
+    let newton = factorization
+        + forming as f64 / BLOCKED_SPEED
+        + 4.0 * split.work()
+        + row_work * rows as f64;
+    let schedule = Schedule {
+        patience,
+        iteration: split.work(),
+        check: 0.0,
+        factorization: 0.0,
+        step: newton,
+    };
     (rows > 0 && newton.is_finite()).then_some(schedule)
 }
 
@@ -95,7 +102,7 @@ pub(super) enum Polish {
 
 impl Finisher<Split> for Polish {
     fn schedule(&self, split: &Split, _: &Run<'_>) -> Option<Schedule> {
-        schedule(split)
+        schedule(split).filter(|_| split.x_step.iteration.is_none())
     }
 
     fn start(
