@@ -183,19 +183,14 @@ def test_drift_along_a_face_of_solutions_excuses_no_more_rounding_than_the_origi
     assert stalls <= 3
 
 
-def test_a_minimum_far_along_a_nearly_null_direction_of_the_hessian_is_no_ray():
-    for seed in range(100):
-        rng = np.random.default_rng(seed)
-        difference = 10 ** rng.uniform(-6, -5)
-        root, row = np.array([[1, 1 + difference, 0], [0, 0, 0]]), np.array([[1.0, 1, 0]])
-        root[:, 2], x = (
-            rng.normal(size=2) * [rng.random() < 0.5, 0],
-            np.array([1, -1, 0]) / difference,
-        )
-        P = root.T @ root
-        q = -root.T @ (root @ x) - rng.random() * row[0] * (seed % 2)
-        result = ss.solve_qp(P, q, row, row @ x - 1, row @ x, max_iter=500)
-        assert result.status in ("solved", "iteration_limit"), seed
+@pytest.mark.parametrize("unit", [1e-6, 1.0])
+def test_a_distant_bound_ends_a_gentle_slope_in_the_null_space_of_the_hessian(unit):
+    root = np.array([0.5228985, 0.52289883, 0.04366565])
+    for slope in np.linspace(2e-7, 2e-6, 10):
+        q, row = 0.175 * root + [0, slope, 0], [0, -unit, 0]
+        result = ss.solve_qp(np.outer(root, root), q, [row], None, [8e5 * unit], max_iter=2000)
+        assert result.status == "solved"
+        assert result.objective == pytest.approx(-(0.175**2) / 2 - 8e5 * slope, abs=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -31,23 +31,27 @@ impl Curvature {
         Self { norm: f64::NAN, theta: 1.0, copy: vec![0.0; variables], slope: vec![0.0; variables] }
     }
 
-    /// Completes the copy's last step, as `x`'s was, and returns `Pw + q`. It shares `x`'s anchor.
-    pub(super) fn slope(
-        &mut self,
-        (p, q): (&dyn Coefficients, &[f64]),
-        (anchor, reflected, weight): (&[f64], &[f64], f64),
-        room: &mut [f64],
-    ) -> &[f64] {
+    /// Completes the copy's last step, as `x`'s was. It shares `x`'s anchor.
+    pub(super) fn advance(&mut self, anchor: &[f64], reflected: &[f64], weight: f64) {
         let pull = 2.0 * self.theta / (1.0 + self.theta);
         if weight == 0.0 {
             self.copy.copy_from_slice(anchor);
         }
-        parallel::for_each_part(&mut self.copy, 8, 4 * q.len(), |first, copy| {
+        parallel::for_each_part(&mut self.copy, 8, 4 * anchor.len(), |first, copy| {
             for ((w, &anchor), x) in copy.iter_mut().zip(&anchor[first..]).zip(&reflected[first..])
             {
                 *w = blend(anchor, *w + pull * (x - *w), weight);
             }
         });
+    }
+
+    /// `w`, and room for a vector like it.
+    pub(super) fn vectors(&mut self) -> (&[f64], &mut [f64]) {
+        (&self.copy, &mut self.slope)
+    }
+
+    /// `Pw + q`.
+    pub(super) fn slope(&mut self, p: &dyn Coefficients, q: &[f64], room: &mut [f64]) -> &[f64] {
         p.update(&self.copy, &mut self.slope, room, &|first, pw, slope| {
             slope.iter_mut().zip(pw).zip(&q[first..]).for_each(|((slope, pw), q)| *slope = pw + q);
         });

@@ -16,10 +16,10 @@ use std::sync::Arc;
 
 use splitsolve_core::{Settings, restart_penalty};
 use splitsolve_linalg::vector::{self, clip, reduce, vectorized};
-use splitsolve_linalg::{Coefficients, Entries, Matrix};
+use splitsolve_linalg::{Coefficients, Combine, Entries, Matrix};
 
 use super::curvature::Curvature;
-use super::split::{OwnRows, Ranks};
+use super::split::{OwnRows, Ranks, Share};
 
 /// Power iterations for a norm. What they miss shows in the steps, which raise the estimate.
 const POWER_STEPS: usize = 20;
@@ -51,6 +51,8 @@ pub(crate) struct Iteration {
     pub(crate) a: Arc<dyn Coefficients>,
     pub(crate) p: Arc<dyn Coefficients>,
     ranks: Ranks,
+    /// This process's part of the slope, if `P` is general and its rows can be divided too.
+    share: Option<Share>,
     hessian: Hessian,
     /// The sums of magnitudes in the columns of `P` and of `A`, and their inverses in its rows.
     p_sums: Vec<f64>,
@@ -81,6 +83,7 @@ impl Iteration {
             a: a.into_products(false),
             p: p.into_products(true),
             ranks: Ranks::default(),
+            share: None,
             hessian,
             p_sums: zeros(variables),
             column_sums: zeros(variables),
@@ -98,6 +101,9 @@ impl Iteration {
     /// Takes `A` as this process's rows among those of all `ranks`.
     pub(crate) fn split_over(&mut self, ranks: &Ranks) {
         if ranks.is_split() {
+            if let Hessian::General(_) = self.hessian {
+                self.share = Share::new(&*self.p, &self.a, ranks);
+            }
             (self.a, self.ranks) =
                 (Arc::new(OwnRows(self.a.clone(), ranks.clone())), ranks.clone());
         }
@@ -204,24 +210,40 @@ impl Iteration {
         let Self { a, p, p_sums, column_sums, reflected, anchor_x, y, weight, .. } = self;
         let (is_linear, weight) = (matches!(self.hessian, Hessian::Zero), *weight);
         // The slope is `known + own p_sums x`, and `M` has `margin p_sums`.
+        let mut slope = None;
         let (known, own, margin) = match &mut self.hessian {
             Hessian::General(curvature) => {
                 let margin = curvature.theta * curvature.norm;
-                (curvature.slope((&**p, q), (anchor_x, reflected, weight), room), 0.0, margin)
+                curvature.advance(anchor_x, reflected, weight);
+                let known = match &self.share {
+                    None => curvature.slope(&**p, q, room),
+                    Some(share) => {
+                        slope = Some((share, curvature.vectors()));
+                        q
+                    }
+                };
+                (known, 0.0, margin)
             }
             _ => (q, 1.0, 1.0),
         };
         let firmness = self.rho * self.norm;
         let columns = Columns { anchor_x, column_sums, p_sums, known, bounds };
         let step = Step { weight, firmness, own, margin };
+        let update = |out: &mut [f64], combine: Combine<'_>| match slope {
+            None => a.update_transposed(y, out, room, combine),
+            Some((share, (w, spare))) => {
+                share.slope((y, w), room, spare);
+                combine(0, room, out);
+            }
+        };
         let Some(x) = record else {
-            return a.update_transposed(y, reflected, room, &|first, pull, out| match is_linear {
+            return update(reflected, &|first, pull, out| match is_linear {
                 true => columns.sweep::<true, true>(step, first, pull, out),
                 false => columns.sweep::<false, true>(step, first, pull, out),
             });
         };
         x.copy_from_slice(reflected);
-        a.update_transposed(y, x, room, &|first, pull, out| {
+        update(x, &|first, pull, out| {
             columns.sweep::<false, false>(step, first, pull, out);
         });
         for ((reflected, x), &anchor) in reflected.iter_mut().zip(&*x).zip(&*anchor_x) {

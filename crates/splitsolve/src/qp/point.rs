@@ -363,14 +363,27 @@ impl Point {
         )
     }
 
-    /// About `|x|'|P||x|`, with `x` cut to `level`, and as it is.
+    /// About `|x|'|P||x|`: with `x` cut to `level` or to the furthest bound that holds it, and whole.
     fn magnitudes(&self, model: &Model, level: f64) -> [f64; 2] {
-        let terms = |[x, curvature]: [f64; 2]| {
-            [clip(x * x, 0.0, level * level), x * x].map(|s| curvature * s)
+        let within = |level: f64| {
+            let terms = |[x, curvature]: [f64; 2]| {
+                [clip(x * x, 0.0, level * level), x * x].map(|square| curvature * square)
+            };
+            vectorized(
+                #[inline(always)]
+                || reduce::<2, 2, 0>([self.x(), &model.system.curvatures], terms),
+            )
         };
-        vectorized(
-            #[inline(always)]
-            || reduce::<2, 2, 0>([self.x(), &model.system.curvatures], terms),
-        )
+        let [cut, whole] = within(level);
+        if whole <= 2.0 * cut {
+            return [cut, whole];
+        }
+        let held = |[value, y, lower, upper]: [f64; 4]| {
+            let distance = (value - if y > 0.0 { upper } else { lower }).abs();
+            [if y != 0.0 && distance <= VANISHING * value.abs() { value.abs() } else { level }]
+        };
+        let [furthest] =
+            model.system.ranks.maxima(reduce::<4, 1, 1>(self.counted_rows(model), held));
+        within(furthest.max(level))
     }
 }

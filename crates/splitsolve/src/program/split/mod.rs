@@ -1,9 +1,9 @@
 //! A program whose rows are split over processes.
 //!
 //! Each holds its own rows of `A`, with their bounds and multipliers, and all hold `x`, `P` and `q`.
-//! They repeat the work on the variables, so a linearized iteration takes one exchange: the sum of
-//! `A'y`. Whatever decides a branch is combined first, so all decide alike. The code is that of one
-//! process, for which [`Ranks`] does nothing.
+//! They repeat the update of `x`, so a linearized iteration takes one exchange: the sum of `A'y + Px`.
+//! Whatever decides a branch is combined first, so all decide alike. The code is that of one process,
+//! for which [`Ranks`] does nothing.
 
 mod checkpoint;
 pub(crate) mod keys;
@@ -15,6 +15,7 @@ use std::path::Path;
 pub(super) use checkpoint::PointFile;
 pub(crate) use ranks::Ranks;
 pub(crate) use rows::OwnRows;
+pub(super) use rows::Share;
 use splitsolve_linalg::{KktMethod, vector};
 
 use super::shell::{Program, Shell};
