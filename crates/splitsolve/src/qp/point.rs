@@ -378,9 +378,9 @@ impl Point {
         if whole <= 2.0 * cut {
             return [cut, whole];
         }
-        let held = |[value, y, lower, upper]: [f64; 4]| {
-            let distance = (value - if y > 0.0 { upper } else { lower }).abs();
-            [if y != 0.0 && distance <= VANISHING * value.abs() { value.abs() } else { level }]
+        // A bound holds it if its term in the objective stands out from the rounding.
+        let held = |[value, y, ..]: [f64; 4]| {
+            [if (y * value).abs() > f64::EPSILON * whole { value.abs() } else { level }]
         };
         let [furthest] =
             model.system.ranks.maxima(reduce::<4, 1, 1>(self.counted_rows(model), held));
