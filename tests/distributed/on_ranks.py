@@ -84,9 +84,9 @@ def kinks(_):
     own = np.split(X, [1, 3], axis=1)[comm.rank]
     by_columns = ss.sharing([0 * fn.L1()], fn.L1().shift(y), maps=[own], comm=comm)
     for result in (by_rows, by_columns):
-        assert (result.status, result.finished_by) == ("solved", "newton")
+        assert (result.status, result.finished_by) == ("solved", "admm")
         assert abs(X @ result.x - y).sum() == pytest.approx(least, rel=1e-5)
-        assert result.profile["rounds"] < 1500
+        assert result.profile["rounds"] < 400
 
     box = fn.Box([comm.rank, 0], [comm.rank + 1.5, 1])
     assert ss.consensus([box], comm=comm).status == "primal_infeasible"

@@ -162,8 +162,9 @@ def test_verdicts_on_problems_with_no_answer():
 def test_one_function_with_no_domain_makes_the_problem_infeasible(empty):
     near, fit = fn.SquaredDistance([0.0]), fn.LeastSquares([[1.0], [2.0]], [1, 1])
     for solve in (ss.consensus, ss.sharing):
-        for fs, g in [([near, empty], near), ([near], empty), ([fit], empty)]:
-            assert solve(fs, g).status == "primal_infeasible"
+        for fs, g in [([near, empty], near), ([near], empty), ([fit], empty), ([fit, empty], near)]:
+            for polish in (True, False):
+                assert solve(fs, g, polish=polish).status == "primal_infeasible"
 
 
 def test_a_block_that_falls_where_its_map_is_blind_is_unbounded():
@@ -291,6 +292,37 @@ def test_blocks_with_kinks_in_any_units(unit, polish):
     assert result.objective / unit == pytest.approx(least_deviation(), rel=1e-5)
     assert not polish or result.profile["rounds"] < 30
     assert abs(result.y.reshape(3, -1).sum(axis=0)).max() < 1e-3
+
+
+@pytest.mark.parametrize(("rows", "columns", "count"), [(2000, 20, 8), (600, 50, 3), (900, 8, 40)])
+@pytest.mark.parametrize("kink", ["hinge", "quantile", "absolute", "insensitive", "huber", "set"])
+def test_admm_alone_takes_tens_of_rounds_on_kinks(kink, rows, columns, count):
+    rng = np.random.default_rng(rows)
+    X = rng.standard_normal((rows, columns)).cumsum(axis=1) * np.geomspace(0.03, 30, columns)
+    y = (X / X.std(axis=0)) @ rng.standard_normal(columns) / 3 + rng.standard_t(3, rows)
+    block = {
+        "hinge": lambda A, b: fn.Hinge(np.sign(b)).of(A),
+        "quantile": lambda A, b: fn.Quantile(0.8).of(A, b),
+        "absolute": fn.L1().of,
+        "insensitive": fn.EpsilonInsensitive(0.5).of,
+        "huber": fn.Huber(0.01).of,
+        "set": lambda A, b: fn.Nonnegative().of(A, -1 - abs(b)),
+    }[kink]
+    g = fn.SquaredDistance(np.ones(columns)) if kink in ("hinge", "set") else fn.L1()
+    result = ss.consensus([block(X[k::count], y[k::count]) for k in range(count)], g, polish=False)
+    assert (result.status, result.finished_by) == ("solved", "admm")
+    assert result.profile["rounds"] <= (70 if kink == "hinge" else 120)
+    least = ss.minimize([block(X, y), g], tol=1e-9).objective
+    assert result.objective == pytest.approx(least, rel=2e-6)
+
+
+def test_admm_alone_shares_out_nearly_parallel_features():
+    X = np.c_[np.ones(90), 1.7e9 + 1e5 * ROWS[:, 0], ROWS[:, 1:]]
+    maps = np.split(X, [1, 5], axis=1)
+    result = ss.sharing([0 * fn.L1()] * 3, fn.L1().shift(TARGETS), maps=maps, polish=False)
+    least = ss.minimize(fn.L1().of(np.c_[np.ones(90), ROWS], TARGETS), tol=1e-9).objective
+    assert abs(X @ result.x - TARGETS).sum() == pytest.approx(least, rel=1e-5)
+    assert result.profile["rounds"] < 200
 
 
 def test_the_result_names_the_method_that_finished():

@@ -254,7 +254,7 @@ def test_a_frozen_worker_does_not_hold_a_consensus_past_its_time_limit(client, f
     assert result.objective < sum(f(0 * result.x) for f in fs)
 
 
-def test_newton_finishes_blocks_with_kinks_after_the_loss_of_a_worker(client):
+def test_blocks_with_kinks_survive_the_loss_of_a_worker(client):
     rng = np.random.default_rng(0)
     X = np.c_[np.ones(60), rng.standard_normal((60, 5))]
     y = X @ rng.standard_normal(6) + rng.standard_normal(60)
@@ -264,6 +264,7 @@ def test_newton_finishes_blocks_with_kinks_after_the_loss_of_a_worker(client):
     calm = ss.consensus(fs, client=client)
     callback, killed = killer(client, calm.iterations - 2)
     for result in (calm, ss.consensus(fs, client=client, callback=callback)):
-        assert (result.status, result.finished_by) == ("solved", "newton")
+        assert (result.status, result.finished_by) == ("solved", "admm")
         assert abs(X @ result.x - y).sum() == pytest.approx(least, rel=1e-5)
+        assert result.profile["rounds"] < 150
     assert killed

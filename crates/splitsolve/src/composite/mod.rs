@@ -53,5 +53,4 @@ pub use derived::{conjugate, distance, moreau_envelope, separable_sum};
 pub use general::{Constraint, admm, admm_by};
 pub use minimize::{minimize, minimize_by};
 pub use proximal::Proximal;
-pub(crate) use splitsolve_linalg::structured::BLOCKED_SPEED;
 pub use stepper::{Snapshot, Stepper};

@@ -4,17 +4,17 @@ use serde::{Deserialize, Serialize};
 use splitsolve_core::{Run, Status};
 
 use super::checkpoint::Fingerprint;
+use super::condition::condition;
 use super::dense::{image, pack, triangle};
-use super::envelope::Envelopes;
 use super::prox::Prox;
-use super::share::{Pairs, Rays, Share, Source, Test, gradients, recession};
-use super::smooth::Smooth;
-use super::{Answer, Block, Effect, Numbers};
+use super::rows::{Rows, Sums, is_smooth};
+use super::share::{Rays, Share, Source, Test, recession};
+use super::{Answer, Block, Effect};
 use crate::composite::optimality::certificate::Separation;
 use crate::composite::optimality::correction::is_composed_loss;
 use crate::composite::optimality::{Columns, row_squares};
 use crate::evidence::Spread;
-use crate::functions::Objective;
+use crate::functions::{Objective, Term};
 use crate::operators::{Operator, Structure};
 use crate::{Error, Matrix, Result, validate};
 
@@ -44,10 +44,8 @@ struct Placed {
     unknowns: usize,
     shares: bool,
     rays: Rays,
-    envelopes: Option<Envelopes>,
+    rows: Option<Rows>,
     curvature: Vec<f64>,
-    /// The function with its derivatives, if it has them.
-    smooth: Option<Smooth>,
 }
 
 /// An agent's function, the shape of its variable, and the map from that to its entries.
@@ -79,18 +77,7 @@ pub enum Step {
     Prox(f64),
     /// The same, with a new penalty for each entry given after the target.
     PenalizedProx(f64),
-    /// Fit a matrix penalty to the curvature at `z`. Add it, and the gradient, to the sums.
-    Refit {
-        /// The agreed point.
-        z: Numbers,
-        /// The share of the greatest curvature that is added.
-        damping: f64,
-        /// What is added to the diagonal, before a small factor.
-        floor: Numbers,
-    },
-    /// Measure the function at this agreed point, and take the prox under the matrix penalty.
-    Curve(Numbers),
-    /// Answer with the value at the point given, and with the gradient or the point's image.
+    /// Add the value at the point given, and answer with the point's image if there is a map.
     Value,
     /// Take part in a round of the optimality test, given the point and its lengths. In sharing,
     /// here and in the next step, the columns of `g` follow.
@@ -107,20 +94,10 @@ pub enum Step {
     Recede,
     /// Answer with the columns of the map.
     Map,
-    /// Start the method of multipliers, given the curvature of each variable.
-    Envelop {
-        /// Whether each term that is not entrywise has one penalty.
-        is_even: bool,
-    },
-    /// Move the envelopes to the point given, and add their quadratic model.
-    Advance {
-        /// How far that is along the last direction.
-        length: f64,
-        /// Whether the point is a minimum, if the multipliers are to be updated.
-        update: Option<bool>,
-    },
-    /// Add the envelopes' slope along the direction given, at each of these lengths.
-    Search(Numbers),
+    /// Take a step on the [`Rows`] at the point given. Add its [`Sums`], and answer with the gradient.
+    Split,
+    /// The same, given the curvature of each variable too. Then fit the penalties to a barrier of this weight, and add their matrix.
+    Fit(Option<f64>),
 }
 
 /// What an agent says of itself.
@@ -214,11 +191,12 @@ impl Agent {
             }
         };
         let f = self.f.on(&shape)?;
-        let (smooth, [curvature, of_sets]) = match self.map {
-            None => (Smooth::new(&f, &shape), super::scaling::curvature(&f, &shape)?),
-            Some(_) => (None, [vec![0.0; size], vec![0.0; size]]),
+        let [curvature, of_sets] = match self.map {
+            None => super::scaling::curvature(&f, &shape)?,
+            Some(_) => [vec![0.0; size], vec![0.0; size]],
         };
-        let rough = vec![f64::from(smooth.is_none())];
+        let is_rough = |term: &&Term| !term.vanishes() && !is_smooth(term, &shape);
+        let rough = vec![f.terms().iter().filter(is_rough).count() as f64];
         let map = self.map.clone().map(Operator::from);
         let prox = Prox::new(&f, map.clone().map_or_else(|| Operator::identity(&shape), Ok)?)?;
         self.placed = Some(Placed {
@@ -232,9 +210,8 @@ impl Agent {
             unknowns,
             shares,
             rays: Rays::default(),
-            envelopes: None,
+            rows: None,
             curvature: curvature.clone(),
-            smooth,
         });
         Ok(Answer::new(rough, [curvature, of_sets].concat()))
     }
@@ -246,8 +223,8 @@ impl Block for Agent {
 
     fn effect(step: &Step) -> Effect {
         match step {
-            Step::Place { .. } | Step::PenalizedProx(_) | Step::Refit { .. } => Effect::Replacing,
-            Step::Envelop { .. } | Step::Advance { .. } | Step::Search(_) => Effect::Replacing,
+            Step::Place { .. } | Step::PenalizedProx(_) => Effect::Replacing,
+            Step::Split | Step::Fit(_) => Effect::Lasting,
             _ => Effect::Passing,
         }
     }
@@ -263,12 +240,6 @@ impl Block for Agent {
                 Ok(Answer::new(Vec::new(), vec![f64::from_bits(print)]))
             }
             (Step::Place { shape, whole }, _) => self.place(shape, *whole, given),
-            (Step::Test(test), Some(placed)) => placed.test(*test, given, run),
-            (Step::Separate { .. } | Step::Recede, Some(placed)) => placed.probe(step, given),
-            (Step::Envelop { is_even }, Some(placed)) => {
-                placed.envelopes = Some(Envelopes::new(&placed.f, &placed.shape, given, *is_even)?);
-                Ok(Answer::new(Vec::new(), Vec::new()))
-            }
             (_, Some(placed)) => placed.answer(step, given, run),
             (_, None) => Err(Error::invalid("it was asked for a step before it was placed")),
         }
@@ -277,78 +248,59 @@ impl Block for Agent {
 
 impl Placed {
     fn answer(&mut self, step: &Step, given: &[f64], run: &mut Run<'_>) -> Result<Answer<Note>> {
-        let Self { shape, map, prox, entries, size, curvature, smooth, envelopes, .. } = self;
-        let mapped = |x: &[f64]| map.as_ref().map_or(Ok(Vec::new()), |map| image(Some(map), x));
-        let own = |shared: &[f64]| -> Vec<f64> { entries.iter().map(|&j| shared[j]).collect() };
-        match (step, smooth) {
-            (Step::Prox(tol) | Step::PenalizedProx(tol), _) => {
-                let (target, penalty) = given.split_at(entries.len());
-                if !penalty.is_empty() {
-                    prox.set_steps(penalty.iter().map(|rho| 1.0 / rho));
-                }
-                let mut x = vec![0.0; shape.iter().product()];
-                let refuted = prox.apply(target, &mut x, *tol, run)?;
-                let [empty, unbounded] =
-                    REFUTATIONS.map(|status| f64::from(refuted == Some(status)));
-                let (value, own) = (prox.value(&x)?, [mapped(&x)?, x, vec![unbounded]].concat());
-                let scaled: Vec<f64> = curvature.iter().zip(penalty).map(|(c, p)| c / p).collect();
-                let condition = Spread::of(&scaled).map(|spread| spread.ratio());
-                Ok(Answer { condition, ..Answer::new(vec![value, empty, unbounded], own) })
-            }
-            (Step::Refit { z, damping, floor }, Some(smooth)) => {
-                let fit = smooth.refit(&own(z), *damping, &own(floor), run)?;
-                let mut sums = vec![0.0; *size + triangle(*size)];
-                let (gradient, penalty) = sums.split_at_mut(*size);
-                spread(&fit.gradient, entries, gradient);
-                pack(&fit.penalty, entries, penalty);
-                Ok(Answer { condition: fit.condition, ..Answer::new(sums, fit.dual) })
-            }
-            (Step::Curve(z), Some(smooth)) => {
-                let step = smooth.prox(&own(z), given, run)?;
-                let mut sums = vec![0.0; 2 * *size];
-                spread(&step.gradient, entries, &mut sums[..*size]);
-                spread(&step.penalty_gradient, entries, &mut sums[*size..]);
-                sums.extend([step.value, step.distance, step.dual]);
-                Ok(Answer::new(sums, step.x))
-            }
-            (Step::Value, smooth) => {
-                let (value, own) = match smooth {
-                    Some(smooth) => smooth.evaluate(given)?,
-                    None => (prox.value(given)?, mapped(given)?),
-                };
-                Ok(Answer::new(vec![value], own))
-            }
-            (Step::Map, _) => {
-                let mut columns = vec![0.0; *size * self.variables.len()];
+        match *step {
+            Step::Prox(tol) | Step::PenalizedProx(tol) => self.prox(tol, given, run),
+            Step::Split | Step::Fit(_) => self.split(step, given, run),
+            Step::Value => Ok(Answer::new(vec![self.prox.value(given)?], self.mapped(given)?)),
+            Step::Test(test) => self.test(test, given, run),
+            Step::Map => {
+                let mut columns = vec![0.0; self.size * self.variables.len()];
                 let mut unit = vec![0.0; self.variables.len()];
-                for (j, column) in columns.chunks_mut(*size).enumerate() {
+                for (j, column) in columns.chunks_mut(self.size).enumerate() {
                     unit[j] = 1.0;
-                    spread(&image(map.as_ref(), &unit)?, entries, column);
+                    let image = image(self.map.as_ref(), &unit)?;
+                    self.entries.iter().zip(image).for_each(|(&i, entry)| column[i] = entry);
                     unit[j] = 0.0;
                 }
                 Ok(Answer::new(Vec::new(), columns))
             }
-            (Step::Advance { length, update }, _) if let Some(envelopes) = envelopes => {
-                let model = envelopes.advance(given, *length, *update, run)?;
-                let mut sums = vec![0.0; self.unknowns + triangle(self.unknowns)];
-                let (gradient, hessian) = sums.split_at_mut(self.unknowns);
-                spread(&model.gradient, &self.variables, gradient);
-                pack(&model.hessian, &self.variables, hessian);
-                Ok(Answer::new([&model.squares[..], &sums].concat(), Vec::new()))
-            }
-            (Step::Search(lengths), _) if let Some(envelopes) = envelopes => {
-                Ok(Answer::new(envelopes.slopes(given, lengths)?, Vec::new()))
-            }
-            _ => Err(Error::invalid("it was asked for derivatives that it does not have")),
+            _ => self.probe(step, given),
         }
     }
 
-    fn pairs(&mut self, source: Source, x: &[f64]) -> Result<Pairs> {
-        match (source, &mut self.envelopes) {
-            (Source::Gradient, _) => gradients(&self.f, &self.shape, x),
-            (Source::Envelope(length), Some(envelopes)) => envelopes.pairs(length),
-            _ => self.prox.pairs(),
+    /// The image of `x`, or nothing if there is no map.
+    fn mapped(&self, x: &[f64]) -> Result<Vec<f64>> {
+        self.map.as_ref().map_or(Ok(Vec::new()), |map| image(Some(map), x))
+    }
+
+    fn prox(&mut self, tol: f64, given: &[f64], run: &mut Run<'_>) -> Result<Answer<Note>> {
+        let (target, penalty) = given.split_at(self.entries.len());
+        if !penalty.is_empty() {
+            self.prox.set_steps(penalty.iter().map(|rho| 1.0 / rho));
         }
+        let mut x = vec![0.0; self.shape.iter().product()];
+        let refuted = self.prox.apply(target, &mut x, tol, run)?;
+        let [empty, unbounded] = REFUTATIONS.map(|status| f64::from(refuted == Some(status)));
+        let (value, own) = (self.prox.value(&x)?, [self.mapped(&x)?, x, vec![unbounded]].concat());
+        let scaled: Vec<f64> = self.curvature.iter().zip(penalty).map(|(c, p)| c / p).collect();
+        let condition = Spread::of(&scaled).map(|spread| spread.ratio());
+        Ok(Answer { condition, ..Answer::new(vec![value, empty, unbounded], own) })
+    }
+
+    fn split(&mut self, step: &Step, given: &[f64], run: &mut Run<'_>) -> Result<Answer<Note>> {
+        let ((x, curvature), is_new) = (given.split_at(self.variables.len()), self.rows.is_none());
+        let rows = match &mut self.rows {
+            Some(rows) => rows,
+            none => none.insert(Rows::new(&self.f, &self.shape, x, curvature)?),
+        };
+        let (mut sums, mut estimate) = (rows.step(x)?.to_vec(), None);
+        if let Step::Fit(mu) = *step {
+            let matrix = run.timed(|p| &mut p.factorization, |run| rows.fit(x, mu, run))?;
+            estimate = is_new.then(|| condition(&matrix, x.len())).flatten();
+            sums.resize(Sums::LEN + triangle(self.unknowns), 0.0);
+            pack(&matrix, &self.variables, &mut sums[Sums::LEN..]);
+        }
+        Ok(Answer { condition: estimate, ..Answer::new(sums, rows.gradient(x.len())?) })
     }
 
     /// Adds the columns of `g` that a sharing problem gives, pulled back through the map.
@@ -368,7 +320,10 @@ impl Placed {
     fn test(&mut self, test: Test, given: &[f64], run: &mut Run<'_>) -> Result<Answer<Note>> {
         let (x, rest) = given.split_at(self.variables.len());
         let (lengths, prices) = rest.split_at(x.len());
-        let pairs = self.pairs(test.source, x)?;
+        let pairs = match (test.source, &self.rows) {
+            (Source::Rows, Some(rows)) => rows.pairs(),
+            _ => self.prox.pairs()?,
+        };
         let mut share = Share::new(&self.f, &self.shape, x, pairs, test)?;
         let mut sums = share.scalars(x, lengths)?.to_vec();
         if test.corrects {
@@ -415,8 +370,4 @@ pub(super) fn takes_entry_steps(f: &Objective) -> bool {
                 Some(Structure::Gradient { .. } | Structure::Convolution { .. })
             )
     })
-}
-
-fn spread(own: &[f64], entries: &[usize], shared: &mut [f64]) {
-    entries.iter().zip(own).for_each(|(&j, value)| shared[j] = *value);
 }

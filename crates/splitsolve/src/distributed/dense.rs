@@ -25,8 +25,7 @@ pub(super) fn add_gram(
         Structure::Matrix(matrix) => {
             let ones = vec![1.0; weights.len()];
             let (design, _) = Design::new(matrix.view(), &ones, false, &ones)?;
-            let (mut all, mut gram) = (Selection::new(&design), vec![0.0; order * order]);
-            all.choose(&(0..order).collect::<Vec<_>>());
+            let (all, mut gram) = (Selection::leading(&design, order), vec![0.0; order * order]);
             match all.gram(weights, 0, &mut gram, &mut || run.wants_to_stop()) {
                 Ok(()) | Err(splitsolve_linalg::Error::Stopped) => vector::axpy(square, &gram, out),
                 Err(error) => return Err(error.into()),
@@ -41,7 +40,7 @@ pub(super) fn add_gram(
 }
 
 /// The same for `K'MK`, where `multiply` applies `M`.
-pub(super) fn add_congruence(
+fn add_congruence(
     operator: Option<&Operator>,
     out: &mut [f64],
     run: &mut Run<'_>,
@@ -85,7 +84,7 @@ pub(super) fn image(operator: Option<&Operator>, x: &[f64]) -> Result<Vec<f64>> 
 }
 
 /// `K'y`.
-pub(super) fn pulled_back(operator: Option<&Operator>, y: &[f64]) -> Result<Vec<f64>> {
+fn pulled_back(operator: Option<&Operator>, y: &[f64]) -> Result<Vec<f64>> {
     let Some(operator) = operator else { return Ok(y.to_vec()) };
     let mut pulled = vec![0.0; operator.cols()];
     operator.adjoint(y, &mut pulled)?;

@@ -4,7 +4,7 @@
 //! sharing charges `g` for their sum. The x-step is one round of the blocks' proxes.
 
 use splitsolve_core::{
-    Driver, Goal, Halt, Measures, Penalty, Run, Splitting, State, Status, Tuning, Veto,
+    Driver, Goal, Halt, Measures, Penalty, Rate, Run, Splitting, State, Status, Tuning, Veto,
     solve_staged,
 };
 use splitsolve_linalg::vector::axpy;
@@ -16,8 +16,7 @@ use super::session::{Point, Session};
 use super::share::{Rays, Source};
 use super::team::raise_together;
 use super::verdict::{self, Candidate, Screen};
-use super::{Coupling, Numbers, proof};
-use crate::composite::optimality::{ratio, residual};
+use super::{Coupling, Numbers, matrix, proof};
 
 /// A prox is solved this much more exactly than ADMM's own error, as acceleration needs.
 const INNER_SHARE: f64 = 0.01;
@@ -50,13 +49,14 @@ const SLOW: f64 = 0.1;
 /// The penalty stays within this factor of the data's curvature, far from overflow.
 const LEVEL_RANGE: f64 = 1e18;
 
-/// Where the point or the multiplier tends to zero, this share of the other is its scale.
-const FLOOR_SHARE: f64 = 1e-4;
-
 /// Certificates are sought from this iteration on, when the error has failed to halve and one
 /// residual is this many times the other.
 const FIRST_PROBE: usize = 20;
 const LOPSIDED: f64 = 100.0;
+
+/// The matrix penalty gets its turn between these multiples of what it costs.
+const EARLIEST_TURN: f64 = 0.6;
+const LATEST_TURN: f64 = 3.0;
 
 /// Follows a run for the signs of a ray.
 #[derive(Default)]
@@ -103,12 +103,14 @@ pub(super) struct Diagonal<'s, 'a> {
     last_primal: f64,
 }
 
-/// Runs ADMM from `start`, with the penalty at `level` times `base`.
+/// Runs ADMM from `start`, with the penalty at `level` times `base`. If it is slow and
+/// `tries_matrix`, the [`matrix`] penalty gets a turn.
 pub(super) fn solve(
     session: &mut Session<'_>,
     start: Option<Point>,
     base: &[f64],
     level: f64,
+    tries_matrix: bool,
     run: &mut Run<'_>,
 ) -> crate::Result<Status> {
     let (size, rho) = (session.layout.size(), base.iter().map(|base| level * base).collect());
@@ -144,12 +146,44 @@ pub(super) fn solve(
         interval_error: f64::INFINITY,
         last_primal: f64::INFINITY,
     };
-    let status = solve_staged(&mut driver, &mut steps, &mut Polish::default(), run, Goal::of(run))?;
+    let status = match tries_matrix {
+        true => steps
+            .run_then_try_matrix(&mut driver, run)
+            .or_else(|halt| halt.into_status().map(Some))?,
+        false => None,
+    };
+    let status = match status {
+        Some(status) => status,
+        None => solve_staged(&mut driver, &mut steps, &mut Polish::default(), run, Goal::of(run))?,
+    };
     steps.session.best = steps.search.proof.or(steps.session.best.take());
     Ok(status)
 }
 
 impl Diagonal<'_, '_> {
+    /// Iterates until a matrix penalty promises to be cheaper, and runs that. `None` if it fails.
+    fn run_then_try_matrix(
+        &mut self,
+        driver: &mut Driver,
+        run: &mut Run<'_>,
+    ) -> Result<Option<Status>, Halt> {
+        let (mut rate, cost) = (Rate::default(), matrix::cost(self.session));
+        loop {
+            match driver.advance(self, run, Goal::of(run))? {
+                Some(Status::NumericalFailure) => break,
+                Some(status) => return Ok(Some(status)),
+                None => rate.note(run.iterations, driver.latest().error()),
+            }
+            let (spent, left) = (run.iterations as f64, rate.iterations_to(run.settings.tol));
+            if spent >= LATEST_TURN * cost || (spent >= EARLIEST_TURN * cost && left > cost) {
+                break;
+            }
+        }
+        // The best point may be the other run's from here on.
+        self.screen = Screen::new(true);
+        matrix::solve(self.session, None, run)
+    }
+
     fn point(&self, state: &State) -> Point {
         let y = (0..state.b.len()).map(|row| state.multiplier(row)).collect();
         let (z, x, b) = (self.z.clone(), self.x.clone(), state.b.clone());
@@ -172,18 +206,10 @@ impl Diagonal<'_, '_> {
             sums.iter_mut().zip(squares).for_each(|(sum, square)| *sum += square);
         }
         run.sum(&mut sums)?;
-        let [plain_primal, plain_dual, primal, dual, point, multiplier, ..] = sums.map(f64::sqrt);
-        let [.., value, empty, unbounded, of_b, of_y] = sums;
-        (self.sizes, self.refuted) = ((multiplier, point), [empty, unbounded]);
+        let [squares @ .., value, empty, unbounded, of_b, of_y] = sums;
+        (self.sizes, self.refuted) = ((squares[5].sqrt(), squares[4].sqrt()), [empty, unbounded]);
         self.session.magnitude = value.abs() + of_g.abs();
-        self.residuals = Measures {
-            imbalance: ratio(primal, point) / ratio(dual, multiplier),
-            ..Measures::new(
-                value + of_g,
-                residual(plain_primal, ratio(primal, point.max(FLOOR_SHARE * multiplier))),
-                residual(plain_dual, ratio(dual, multiplier.max(FLOOR_SHARE * point))),
-            )
-        };
+        self.residuals = verdict::residuals(value + of_g, squares);
         Ok([of_b, of_y])
     }
 

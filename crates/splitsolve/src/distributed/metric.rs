@@ -3,34 +3,50 @@
 use std::iter::once;
 
 use splitsolve_core::{Run, Status};
+use splitsolve_linalg::vector::{axpy, dot, first_non_finite};
 use splitsolve_linalg::{Cholesky, Dense, Layout};
 
 use super::prox::Prox;
 use super::share::Pairs;
-use crate::Result;
 use crate::functions::{Objective, Term};
 use crate::operators::Operator;
+use crate::{Error, Result};
 
-/// Finds `argmin g(z) + z'Hz / 2 - s'z` for one `s` after another, each from the last answer.
+/// The first shift of the diagonal, as a share of it, and how many are tried, each a hundred times
+/// the last. A shift only adds a proximal term, and leaves the solution where it is.
+const FIRST_SHIFT: f64 = 1e-14;
+const SHIFTS: i32 = 6;
+
+/// The share of its curvature that a variable gets if `H` has none for it.
+const TRACE: f64 = 1e-8;
+
+/// Finds `argmin g(x) + s'(x - x0) + |x - x0|²_H / 2` for one `s` and `x0` after another.
 pub(super) struct MetricProx {
     prox: Prox,
-    /// The projection on `g`, if that is a plain set or zero, and whether it held the last answer.
+    /// The projection on `g`, if that is a plain set or zero.
     projection: Option<Prox>,
-    is_idle: bool,
     /// `H` in full, and its factor.
     pub metric: Vec<f64>,
     factor: Cholesky,
-    /// The answer, `Hz`, and `s - Hz`, which is a subgradient of `g` if the answer is exact.
-    pub z: Vec<f64>,
-    pub product: Vec<f64>,
-    pub subgradient: Vec<f64>,
 }
 
 impl MetricProx {
-    /// `None` if `metric` has no factor.
-    pub fn new(g: &Objective, shape: &[usize], metric: Vec<f64>) -> Result<Option<Self>> {
-        let (len, mut factor) = (metric.len().isqrt(), Cholesky::default());
-        if factor.factorize(len, |out| out.copy_from_slice(&metric)).is_err() {
+    /// Under `metric`, shifted as little as gives it a factor. `None` if no shift does.
+    pub fn new(
+        g: &Objective,
+        shape: &[usize],
+        mut metric: Vec<f64>,
+        curvature: &[f64],
+    ) -> Result<Option<Self>> {
+        let (len, mut factor) = (curvature.len(), Cholesky::default());
+        let has_factor = |power: i32| {
+            let shift = FIRST_SHIFT * 100_f64.powi(power);
+            for (entry, curvature) in metric.iter_mut().step_by(len + 1).zip(curvature) {
+                *entry += if *entry > 0.0 { shift * *entry } else { TRACE * curvature };
+            }
+            factor.factorize(len, |out| out.copy_from_slice(&metric)).is_ok()
+        };
+        if !(0..SHIFTS).any(has_factor) {
             return Ok(None);
         }
         let mut root = factor.lower().to_vec();
@@ -43,39 +59,38 @@ impl MetricProx {
         if g.terms().iter().all(is_set) {
             projection.insert(Prox::new(g, Operator::identity(shape)?)?).set_steps(once(1.0));
         }
-        let [z, product, subgradient] = [(); 3].map(|()| vec![0.0; len]);
-        Ok(Some(Self { prox, projection, is_idle: false, metric, factor, z, product, subgradient }))
+        Ok(Some(Self { prox, projection, metric, factor }))
     }
 
-    /// Solves for `s = linear`, to `tol`. Says so if `g` has no domain.
-    pub fn solve(&mut self, linear: &[f64], tol: f64, run: &mut Run<'_>) -> Result<Option<Status>> {
-        let mut target = linear.to_vec();
+    /// Moves `x` to the minimum for `s = gradient`, to `tol`. Returns the verdict if `g` has no
+    /// prox, and the argument and subgradient of each of its terms.
+    pub fn step(
+        &mut self,
+        x: &mut [f64],
+        gradient: &[f64],
+        tol: f64,
+        run: &mut Run<'_>,
+    ) -> Result<(Option<Status>, Pairs)> {
+        let (mut target, mut newton) = (gradient.to_vec(), x.to_vec());
         self.factor.solve_lower(&mut target);
+        let mut step = target.clone();
+        for (j, column) in self.factor.lower().chunks(x.len()).enumerate() {
+            target[j] = dot(&column[j..], &x[j..]) - target[j];
+        }
+        if first_non_finite(&target).is_some() {
+            return Err(Error::NoConvergence);
+        }
         // Where `g` is idle the prox is an exact fit, which iterations would take to the last digit.
         if let Some(projection) = &mut self.projection {
-            let mut newton = target.clone();
-            self.factor.solve_upper(&mut newton);
-            self.is_idle =
-                projection.apply(&newton, &mut self.z, tol, run)?.is_none() && self.z == newton;
+            self.factor.solve_upper(&mut step);
+            axpy(-1.0, &step, &mut newton);
+            if projection.apply(&newton, x, tol, run)?.is_none() && x == newton {
+                return Ok((None, projection.pairs()?));
+            }
         }
-        let refuted =
-            if self.is_idle { None } else { self.prox.apply(&target, &mut self.z, tol, run)? };
-        self.product = self.multiply(&self.z);
-        self.subgradient =
-            linear.iter().zip(&self.product).map(|(s, product)| s - product).collect();
-        Ok(refuted)
-    }
-
-    /// The argument and subgradient of each term of `g`, at the answer.
-    pub fn pairs(&mut self) -> Result<Pairs> {
-        self.projection.as_mut().filter(|_| self.is_idle).unwrap_or(&mut self.prox).pairs()
-    }
-
-    /// `Hx`.
-    pub fn multiply(&self, x: &[f64]) -> Vec<f64> {
-        let matrix = Dense::new(x.len(), x.len(), Layout::ColumnMajor, &self.metric[..]);
-        let mut product = vec![0.0; x.len()];
-        matrix.expect("the metric is square").multiply(x, &mut product);
-        product
+        match self.prox.apply(&target, x, tol, run)? {
+            None => Ok((None, self.prox.pairs()?)),
+            refuted => Ok((refuted, Vec::new())),
+        }
     }
 }

@@ -26,17 +26,14 @@ mod threads;
 // The blocks' side of consensus and sharing.
 mod agent;
 mod dense;
-mod envelope;
-mod part;
 mod prox;
+mod rows;
 mod share;
-mod smooth;
 // The driver's side.
-mod curved;
 mod diagonal;
 mod layout;
+mod matrix;
 mod metric;
-mod newton;
 mod penalty;
 mod polish;
 mod proof;

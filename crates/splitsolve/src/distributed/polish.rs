@@ -1,8 +1,7 @@
-//! What finishes the blocks when ADMM is slow on them.
+//! What finishes blocks that share one memory, when a diagonal penalty is slow on them.
 //!
-//! Blocks with kinks agree slowly, as a linear program does, and each round is itself a solve. If
-//! they share one memory they are solved as one sum, which needs no copy of their data. Otherwise,
-//! or if that fails, they take [`Newton`] steps where they are.
+//! Blocks with kinks agree slowly, as a linear program does, and each round is itself a solve. So
+//! they are solved as one sum, which needs no copy of their data.
 
 use std::ops::Range;
 
@@ -16,11 +15,9 @@ use super::Coupling;
 use super::agent::{Agent, Note, Placement};
 use super::dense::image;
 use super::diagonal::Diagonal;
-use super::newton::Newton;
 use super::session::{Point, Session};
 use super::views::{View, WholeSum};
 use crate::Result;
-use crate::composite::BLOCKED_SPEED;
 use crate::composite::solver::{self, Answer};
 use crate::functions::{Objective, Term};
 use crate::operators::Operator;
@@ -32,27 +29,15 @@ const PATIENCE: Patience =
 /// A round of proxes in closed form is this many times cheaper.
 const CLOSED_FORM_SPEED: f64 = 4.0;
 
-/// In Newton steps, of which a solve takes about a hundred.
-const NEWTON_PATIENCE: Patience =
-    Patience { earliest: 50.0, latest: 150.0, polish: 100.0, fewest_checks: 0 };
-
-/// The rounds of such a step.
-const NEWTON_ROUNDS: f64 = 3.0;
-
-/// Passes over its data that a prox takes if it is a solve, and the work of a round for each row.
-const INNER_PASSES: f64 = 50.0;
-const ROW_WORK: f64 = 100.0;
-
 /// The sum is given up after this many iterations.
 const MOST_ITERATIONS: usize = 5000;
 
 /// The most entries that the sum may form, which is a matrix for each block: 512 MB.
 const MOST_ENTRIES: usize = 1 << 26;
 
-/// The attempt that is under way.
+/// The one attempt.
 #[derive(Default)]
 pub(super) struct Polish {
-    newton: Option<Newton>,
     has_summed: bool,
 }
 
@@ -62,52 +47,29 @@ impl<'s, 'a> Finisher<Diagonal<'s, 'a>> for Polish {
         Diagonal { session, .. }: &Diagonal<'s, 'a>,
         run: &Run<'_>,
     ) -> Option<Schedule> {
-        let in_rounds = |mut patience: Patience, step: f64| {
-            // The runs that this one resumes have used up some of it.
-            let spent = session.earlier / step;
-            (patience.earliest, patience.latest) =
-                (patience.earliest - spent, patience.latest - spent);
-            Schedule { patience, iteration: 1.0, check: 0.0, factorization: 0.0, step }
-        };
+        let agents = summable(session, run).filter(|_| session.is_convex)?;
         let is_solve = |Placement { f, map, .. }: Placement<'_>| {
             let split = f.terms().iter().filter(|term| term.function.quadratic().is_none());
             let is_composed = |term: &Term| term.operator.as_ref().is_some_and(|a| !a.is_scalar());
             let is_coupled = map.is_some() || f.terms().iter().any(is_composed);
             split.count() > usize::from(!is_coupled)
         };
-        if !session.is_convex {
-            None
-        } else if let Some(agents) = summable(session, run) {
-            let solves = placements(agents).any(is_solve);
-            Some(in_rounds(PATIENCE, if solves { 1.0 } else { CLOSED_FORM_SPEED }))
-        } else {
-            let (layout, stored) = (&session.layout, session.stored() as f64);
-            let (size, blocks) = (layout.unknowns() as f64, layout.notes.len() as f64);
-            let mapped =
-                size * layout.size() as f64 * f64::from(layout.coupling == Coupling::Sharing);
-            let round = INNER_PASSES * stored + ROW_WORK * layout.counts.iter().sum::<f64>();
-            let matrices = size * ((stored + mapped + size * size) / BLOCKED_SPEED + blocks * size);
-            session
-                .affords_matrices()
-                .then(|| in_rounds(NEWTON_PATIENCE, NEWTON_ROUNDS + matrices / round))
-        }
+        let step = if placements(agents).any(is_solve) { 1.0 } else { CLOSED_FORM_SPEED };
+        // The runs that this one resumes have used up some of it.
+        let spent = session.earlier / step;
+        let (earliest, latest) = (PATIENCE.earliest - spent, PATIENCE.latest - spent);
+        let patience = Patience { earliest, latest, ..PATIENCE };
+        Some(Schedule { patience, iteration: 1.0, check: 0.0, factorization: 0.0, step })
     }
 
     fn start(
         &mut self,
         attempt: usize,
-        Diagonal { session, .. }: &mut Diagonal<'s, 'a>,
+        _: &mut Diagonal<'s, 'a>,
         _: &mut Driver,
-        run: &mut Run<'_>,
+        _: &mut Run<'_>,
     ) -> std::result::Result<Option<Method>, Halt> {
-        match attempt.checked_sub(usize::from(summable(session, run).is_some())) {
-            None => return Ok(Some(Method::Admm)),
-            Some(attempt) if session.affords_matrices() => {
-                self.newton = Newton::new(session, attempt, run)?
-            }
-            Some(_) => {}
-        }
-        Ok(self.newton.is_some().then_some(Method::Newton))
+        Ok((attempt == 0).then_some(Method::Admm))
     }
 
     fn step(
@@ -117,10 +79,10 @@ impl<'s, 'a> Finisher<Diagonal<'s, 'a>> for Polish {
         run: &mut Run<'_>,
         _: Goal,
     ) -> std::result::Result<Progress, Halt> {
-        let found = match &mut self.newton {
-            Some(newton) => newton.step(session, run)?,
-            None if std::mem::replace(&mut self.has_summed, true) => None,
-            None => solve_as_one_sum(session, run)?,
+        let found = if std::mem::replace(&mut self.has_summed, true) {
+            None
+        } else {
+            solve_as_one_sum(session, run)?
         };
         let Some((measures, point)) = found else { return Ok(Progress::Stalled) };
         z.clone_from(&point.z);
@@ -132,7 +94,7 @@ impl<'s, 'a> Finisher<Diagonal<'s, 'a>> for Polish {
 }
 
 /// The blocks, if they are in this process's memory and their sum is small enough to solve.
-fn summable<'s>(session: &'s Session<'_>, run: &Run<'_>) -> Option<&'s [Agent]> {
+pub(super) fn summable<'s>(session: &'s Session<'_>, run: &Run<'_>) -> Option<&'s [Agent]> {
     let (layout, stored) = (&session.layout, session.stored());
     let entries = match layout.coupling {
         // Wide or sparse data is not multiplied out.

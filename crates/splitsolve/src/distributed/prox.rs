@@ -6,8 +6,9 @@ use splitsolve_linalg::vector::first_non_finite;
 
 use super::share::Pairs;
 use super::team::inner_limits;
+use crate::composite::solver::TermState;
 use crate::composite::{Proximal, minimize};
-use crate::functions::{Objective, Step, squared_l2};
+use crate::functions::{Objective, Step, Term, squared_l2};
 use crate::operators::Operator;
 use crate::{Error, Result};
 
@@ -90,7 +91,16 @@ impl Prox {
     /// Each term's argument and subgradient at the last prox.
     pub fn pairs(&mut self) -> Result<Pairs> {
         let ([v, x], steps) = (&self.last, Diagonal::from_entries(self.steps.clone()));
-        self.proximal.term_states(v, Step::from(&steps), x)
+        let pairs = self.proximal.term_states(v, Step::from(&steps), x)?;
+        // An affine set whose prox failed was split as its equations, and has their state instead.
+        let is_own = |(term, (state, _)): (&Term, &(TermState, Diagonal))| {
+            let rows: usize = term.argument_shape(self.map.input_shape()).iter().product();
+            state.argument.len() == rows || term.vanishes() || term.function.quadratic().is_some()
+        };
+        match self.f.terms().iter().zip(&pairs).all(is_own) {
+            true => Ok(pairs),
+            false => Err(Error::NoConvergence),
+        }
     }
 
     /// The value without the sets, which an iterate meets only to the tolerance.

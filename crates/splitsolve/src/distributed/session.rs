@@ -32,6 +32,8 @@ pub(super) struct Session<'a> {
     pub g: Objective,
     pub prox_of_g: Prox,
     pub is_convex: bool,
+    /// Whether every block is differentiable.
+    pub is_smooth: bool,
     /// The typical curvature of a block, if there is any.
     pub curvature: Option<f64>,
     /// A block's mean curvature along each entry of the shared vector. None is zero.
@@ -51,6 +53,8 @@ pub(super) struct Session<'a> {
     pub checkpoint: Option<(Checkpoint, Vec<u64>)>,
     /// The iterations of the runs that this one resumes.
     pub earlier: f64,
+    /// What the run has done, for the result's `splitting`.
+    pub words: String,
 }
 
 /// An iterate. A run can start from its rows alone.
@@ -80,6 +84,11 @@ impl Session<'_> {
     /// The penalty that the data suggests.
     pub fn natural_level(&self) -> f64 {
         self.curvature.unwrap_or(1.0)
+    }
+
+    /// Whether every block is quadratic.
+    pub fn is_quadratic(&self) -> bool {
+        self.layout.notes.iter().all(|note| note.quadratic)
     }
 
     /// About how many entries the blocks' matrices hold.

@@ -23,10 +23,8 @@ pub(super) type Pairs = Vec<(TermState, Diagonal)>;
 pub enum Source {
     /// Its last prox.
     Prox,
-    /// Its derivatives at the point.
-    Gradient,
-    /// Its envelopes, at this length along their last direction.
-    Envelope(f64),
+    /// The last step on its rows.
+    Rows,
 }
 
 /// What one round of the test is asked for.
@@ -98,10 +96,7 @@ impl Share {
                 // Far out, the step that a logarithm's slope gives its prox is lost in rounding.
                 differentiate(term, &mut pair.0);
             }
-            let lost = match test.source {
-                Source::Gradient => 0.0,
-                _ => shortfall(term, shape, &pair.0)?,
-            };
+            let lost = shortfall(term, shape, &pair.0)?;
             let miss: Vec<f64> = image.iter().zip(&pair.0.argument).map(|(u, z)| u - z).collect();
             let is_visible = misses_visibly(norm2(&miss), norm2(&pair.0.argument), test.tol);
             let mut point = TermPoint::new(term, shape, image, pair)?;
@@ -165,21 +160,6 @@ impl Share {
         }
         Ok(matrix)
     }
-}
-
-/// The argument and the gradient of each term of a differentiable `f`, at `x`.
-pub(super) fn gradients(f: &Objective, shape: &[usize], x: &[f64]) -> Result<Pairs> {
-    let pair = |term: &Term| {
-        let mut state = TermState::default();
-        if term.function.quadratic().is_none() {
-            state.argument = vec![0.0; term.argument_shape(shape).iter().product()];
-            term.argument(x, &mut state.argument)?;
-            differentiate(term, &mut state);
-        }
-        // No prox has rounded them.
-        Ok((state, Diagonal::Uniform(f64::INFINITY)))
-    };
-    f.terms().iter().map(pair).collect()
 }
 
 /// Replaces the multiplier by the gradient, if the term has one.

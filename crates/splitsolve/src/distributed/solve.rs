@@ -8,7 +8,7 @@ use super::layout::Layout;
 use super::prox::Prox;
 use super::session::{Point, Session};
 use super::team::{Team, agree_in};
-use super::{Blocks, Coupling, Job, Numbers, curved, diagonal, ranks, scaling};
+use super::{Blocks, Coupling, Job, Numbers, diagonal, matrix, polish, ranks, scaling};
 use crate::composite::scaling::typical;
 use crate::composite::solver::state_guarantee;
 use crate::evidence::Magnitudes;
@@ -36,6 +36,7 @@ pub fn solve(
     let survey = Survey::new(&mut team, &layout, &g, &mut run)?;
     let mut session = Session {
         is_convex: g.is_convex() && layout.notes.iter().all(|note| note.convex),
+        is_smooth: survey.is_smooth,
         prox_of_g: Prox::new(&g, Operator::identity(&layout.shape)?)?,
         curvature: survey.curvature,
         curvatures: survey.mean.clone(),
@@ -51,9 +52,11 @@ pub fn solve(
         measures: Measures::UNKNOWN,
         checkpoint: None,
         earlier: 0.0,
+        words: String::new(),
     };
-    let mut solution = Solution::default();
-    let status = iterate(&mut session, &survey, job, &mut solution.splitting, &mut run);
+    let status = iterate(&mut session, &survey, job, &mut run);
+    let mut solution =
+        Solution { splitting: std::mem::take(&mut session.words), ..Solution::default() };
     let status =
         status.or_else(|error| error.is_overdue().then_some(Status::TimeLimit).ok_or(error));
     let roots: Vec<f64> = survey.mean.iter().map(|curvature| curvature.sqrt()).collect();
@@ -113,57 +116,56 @@ impl Survey {
         scaling::fill_gaps(&mut mean);
         Ok(Self { own, mean, curvature, is_smooth })
     }
-
-    /// Whether the blocks get matrix penalties.
-    fn suits_matrices(&self, session: &Session<'_>, settings: &Settings) -> bool {
-        (session.layout.coupling == Coupling::Consensus && self.is_smooth && session.is_convex)
-            && (settings.scales() && settings.rho.is_none())
-            && (session.stored() > 0 && session.affords_matrices())
-    }
 }
 
-/// Runs ADMM under the penalty that suits the blocks, and says in `words` what it did.
+/// Runs ADMM under the penalty that suits the blocks.
 fn iterate(
     session: &mut Session<'_>,
     survey: &Survey,
     job: &Job<'_>,
-    words: &mut String,
     run: &mut Run<'_>,
 ) -> Result<Status> {
     let settings = run.settings;
     let level =
         settings.rho.unwrap_or(if settings.textbook { 1.0 } else { session.natural_level() });
-    *words = describe(session);
+    session.words = describe(session);
     let mut start = job.checkpoint.map(|path| session.resume(path, run)).transpose()?.flatten();
     if start.is_some() {
-        *words += " The run resumed from its checkpoint.";
+        session.words += " The run resumed from its checkpoint.";
     } else if let Some(warm) = settings.warm_start.as_ref().filter(|_| !settings.textbook) {
         start = Some(session.warm_start(warm, level, run)?);
     }
+    let (suits_matrix, starts_with_matrix) = matrix_use(session, run);
     let mut status = None;
-    if survey.suits_matrices(session, settings) {
-        *words += " Each block's penalty is a matrix fitted to its Hessian, with a kept Cholesky \
-                   factor. The z-step is the prox of g under the sum of those matrices.";
-
-        status = curved::solve(session, start.as_ref(), run)
+    if starts_with_matrix {
+        status = matrix::solve(session, start.as_ref().map(|start| &start.z[..]), run)
             .or_else(|halt| halt.into_status().map(Some))?;
         start = session.best.clone().or(start);
     }
-    let status = match status {
-        Some(status) => status,
-        None => {
-            *words += " The x-step is each block's prox and the z-step that of g, under a diagonal \
-                       penalty.";
-            let mut base = vec![1.0; survey.own.len()];
-            if settings.scales() {
-                base = scaling::penalties(&session.layout, &survey.mean, &survey.own);
-                splitsolve_linalg::vector::scale(1.0 / session.natural_level(), &mut base);
-            }
-            let level = start.as_ref().filter(|_| settings.adapts()).map_or(level, |s| s.level);
-            diagonal::solve(session, start, &base, level, run)?
-        }
-    };
-    Ok(status)
+    if let Some(status) = status {
+        return Ok(status);
+    }
+    session.words +=
+        " The x-step is each block's prox and the z-step that of g, under a diagonal penalty.";
+    let mut base = vec![1.0; survey.own.len()];
+    if settings.scales() {
+        base = scaling::penalties(&session.layout, &survey.mean, &survey.own);
+        splitsolve_linalg::vector::scale(1.0 / session.natural_level(), &mut base);
+    }
+    let level = start.as_ref().filter(|_| settings.adapts()).map_or(level, |s| s.level);
+    diagonal::solve(session, start, &base, level, suits_matrix && !starts_with_matrix, run)
+}
+
+/// Whether the run may use a matrix penalty, and whether it starts with one. Sharing does not, as it
+/// would have to gather its maps. Blocks with kinks do better as one sum, where they can be one.
+fn matrix_use(session: &Session<'_>, run: &Run<'_>) -> (bool, bool) {
+    let settings = run.settings;
+    let is_free = settings.scales() && settings.rho.is_none() && settings.relaxation.is_none();
+    let is_natural = session.layout.coupling == Coupling::Consensus && session.stored() > 0;
+    let is_summed = settings.polishes() && polish::summable(session, run).is_some();
+    let is_needed = (is_natural && session.is_smooth) || (!is_summed && settings.adapts());
+    let suits = is_free && is_needed && session.is_convex && session.affords_matrices();
+    (suits, suits && is_natural)
 }
 
 fn describe(session: &Session<'_>) -> String {
@@ -203,10 +205,6 @@ fn conclude(
             match team.ask(&Step::Value, &layout.deal(&point.b), &mut run) {
                 Err(error) if error.is_overdue() => Ok((f64::NAN, 0.0, Vec::new())),
                 round => round.and_then(|round| {
-                    // Differentiable blocks give their multipliers exactly, as minus their gradients.
-                    for (span, gradient) in layout.spans.iter().zip(round.owns()) {
-                        point.y[span.clone()].iter_mut().zip(gradient).for_each(|(y, g)| *y = -g);
-                    }
                     Ok((round.sums.iter().sum(), prox_of_g.value(&point.z)?, Vec::new()))
                 }),
             }

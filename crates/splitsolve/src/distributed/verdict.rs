@@ -11,7 +11,7 @@ use super::dense::{triangle, unpack};
 use super::session::{Point, Session};
 use super::share::{Pairs, Scalars, Share, Source, Test};
 use super::team::raise_together;
-use crate::composite::optimality::{Columns, Drift, Optimality, correction, residual};
+use crate::composite::optimality::{Columns, Drift, Optimality, correction, ratio, residual};
 
 /// A round of the test uses the scales that the one before found. They may be this much too large.
 const STALE: f64 = 2.0;
@@ -31,6 +31,23 @@ const RETEST: usize = 4;
 /// refused this many times, within as long again as the run took and this many iterations more.
 const MOST_DEFERRALS: usize = 20;
 const DEFERRED_ITERATIONS: usize = 1000;
+
+/// Where the point or the multiplier tends to zero, this share of the other is its scale.
+const FLOOR_SHARE: f64 = 1e-4;
+
+/// ADMM's own measures, from the `squares` of the primal and the dual residual; and of those, the
+/// point and the multiplier in the units of the penalty.
+pub(super) fn residuals(objective: f64, squares: [f64; 6]) -> Measures {
+    let [plain_primal, plain_dual, primal, dual, point, multiplier] = squares.map(f64::sqrt);
+    Measures {
+        imbalance: ratio(primal, point) / ratio(dual, multiplier),
+        ..Measures::new(
+            objective,
+            residual(plain_primal, ratio(primal, point.max(FLOOR_SHARE * multiplier))),
+            residual(plain_dual, ratio(dual, multiplier.max(FLOOR_SHARE * point))),
+        )
+    }
+}
 
 /// A point to test.
 pub(super) struct Candidate<'a> {
@@ -60,6 +77,11 @@ pub(super) struct Screen {
 impl Screen {
     pub fn new(is_convex: bool) -> Self {
         Self { is_convex, ratio: 1.0, next: FIRST_TEST, least: [f64::INFINITY; 2] }
+    }
+
+    /// The same, if the first test is expected to find this `ratio` times the residuals' error.
+    pub fn expecting(self, ratio: f64) -> Self {
+        Self { ratio, ..self }
     }
 
     /// `residuals` as an estimate of what the test would find, or `None` if it is due.
@@ -135,7 +157,7 @@ pub(super) fn test(
             let mut step = columns.residual.clone();
             factor.solve(&mut step);
             let decrement = dot(&step, &columns.residual) * test.scale / 2.0;
-            match session.layout.notes.iter().all(|note| note.quadratic) {
+            match session.is_quadratic() {
                 true => optimality.drift = Drift::Bound(decrement * test.scale),
                 false => optimality.entrywise = optimality.entrywise.max(decrement),
             }
