@@ -1,9 +1,5 @@
 //! Choosing the penalty by the loss on held-out samples.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
-
 use splitsolve_core::{Run, Settings};
 use splitsolve_linalg::parallel;
 
@@ -13,8 +9,8 @@ use super::{Alphas, Data, Fit, LinearModel, Loss, Path};
 use crate::regression::local::Local;
 use crate::{Error, Result};
 
-/// Entries of data times alphas below which threads cost more than they save.
-const THREADED_WORK: usize = 20_000;
+/// About the operations that a path takes for each entry of the data, at each alpha.
+const WORK_PER_ENTRY: usize = 20;
 
 /// One division of the samples.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,8 +98,8 @@ impl LinearModel {
         settings: &Settings,
         finish: impl Fn(&Fold, Path) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let quiet = Run::new(settings).child_settings();
-        let (started, classes) = (Instant::now(), self.check_path(data, &quiet)?);
+        let run = Run::new(settings);
+        let classes = self.check_path(data, &run.child_settings())?;
         let alphas = self.alphas(data, &Alphas::Given(alphas.to_vec()))?;
         let usable =
             |rows: &[usize]| !rows.is_empty() && rows.iter().all(|&row| row < data.samples());
@@ -111,62 +107,32 @@ impl LinearModel {
             let message = "every fold needs training and test samples among the rows of X";
             return Err(Error::invalid(message));
         }
-        let budget = parallel::with_threads(settings.threads, parallel::budget);
-        let threads = if data.x.values().len() * alphas.len() < THREADED_WORK { 1 } else { budget };
-        in_parallel(folds.len(), threads, settings, |index| {
+        let score = |index: usize| {
             let mut weights = vec![0.0; data.samples()];
             for &row in &folds[index].train {
                 weights[row] += data.weights.map_or(1.0, |weights| weights[row]);
             }
-            let (train, settings) = (data.clone().weighted(&weights), remaining(&quiet, started));
+            let (train, settings) = (data.clone().weighted(&weights), run.child_settings());
             let in_fold = |error| Error::invalid(format!("in fold {index}, {error}"));
             train.classes(self.loss).map_err(in_fold)?;
             let local = Local { data: &train, classes: &classes };
             let path = self.walk(&local, alphas.clone(), Run::new(&settings))?;
             Ok(finish(&folds[index], path))
-        })
+        };
+        let operations = (WORK_PER_ENTRY * data.x.values().len()).saturating_mul(alphas.len());
+        let mut results: Vec<Option<Result<T>>> = folds.iter().map(|_| None).collect();
+        parallel::with_threads(settings.threads, || {
+            let each = parallel::budget() / parallel::threads_for(operations).min(folds.len());
+            let interrupted = || settings.interrupt.as_ref().is_some_and(|asked| asked());
+            parallel::for_each_watched(
+                &mut results,
+                operations,
+                interrupted,
+                |index, result, _| {
+                    *result = Some(parallel::with_threads(Some(each), || score(index)));
+                },
+            );
+        });
+        results.into_iter().flatten().collect()
     }
-}
-
-/// `settings` with the time since `started` taken from the limit.
-fn remaining(settings: &Settings, started: Instant) -> Settings {
-    let left = |limit: f64| (limit - started.elapsed().as_secs_f64()).max(0.0);
-    Settings { time_limit: settings.time_limit.map(left), ..settings.clone() }
-}
-
-/// Calls `work` on each index, on threads of their own. This thread keeps asking for Ctrl-C,
-/// which Python shows to no other.
-fn in_parallel<T: Send>(
-    count: usize,
-    threads: usize,
-    settings: &Settings,
-    work: impl Fn(usize) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let (workers, next) = (threads.min(count), AtomicUsize::new(0));
-    if workers == 1 {
-        return parallel::with_threads(Some(threads), || (0..count).map(work).collect());
-    }
-    let mut results: Vec<Option<Result<T>>> = (0..count).map(|_| None).collect();
-    let (sender, receiver) = mpsc::channel();
-    std::thread::scope(|scope| {
-        for sender in std::iter::repeat_n(sender, workers) {
-            let (work, next) = (&work, &next);
-            scope.spawn(move || {
-                let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                for index in turns.take_while(|&index| index < count) {
-                    let result = parallel::with_threads(Some(threads / workers), || work(index));
-                    _ = sender.send((index, result));
-                }
-            });
-        }
-        loop {
-            match receiver.recv_timeout(Duration::from_millis(50)) {
-                Ok((index, result)) => results[index] = Some(result),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => break,
-            }
-            _ = settings.interrupt.as_ref().map(|interrupted| interrupted());
-        }
-    });
-    results.into_iter().flatten().collect()
 }

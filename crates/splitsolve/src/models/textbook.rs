@@ -1,25 +1,19 @@
 //! The Lasso by the three updates of Boyd et al. (2011), section 6.4, and nothing else.
 
 use splitsolve_core::{
-    Driver, Goal, Halt, Measures, Penalty, Residual, Run, Settings, Splitting, State, Status,
-    Tuning,
+    Driver, Goal, Halt, Measures, Penalty, Residual, Run, Settings, Splitting, State, Tuning,
 };
-use splitsolve_linalg::design::{Design, Selection};
+use splitsolve_linalg::Matrix;
 use splitsolve_linalg::vector::{axpy, dot, norm2};
-use splitsolve_linalg::{Cholesky, ConjugateGradient, Matrix};
 
 use super::{Data, LinearModel};
 use crate::Solution;
+use crate::composite::Proximal;
+use crate::functions::{Step, least_squares};
 use crate::regression::fit::note_scaling;
 use crate::regression::local::{LocalRows, Targets};
 use crate::regression::problem::Problem;
 use crate::regression::{Separable, Value};
-
-/// The largest matrix to factorise, which takes about a second.
-const LARGEST_ORDER: usize = 5000;
-
-/// The relative residual at which conjugate gradients are as exact as a factor.
-const EXACT: f64 = 1e-14;
 
 pub fn solve(model: &LinearModel, data: &Data<'_>, settings: &Settings) -> crate::Result<Solution> {
     let mut run = Run::new(settings);
@@ -27,14 +21,14 @@ pub fn solve(model: &LinearModel, data: &Data<'_>, settings: &Settings) -> crate
     let targets = Targets::new(model, data, task)?;
     let (problem, _) = LocalRows::survey(model, data, &targets, settings.tol)?;
     let (rows, cols, rho) = (data.x.rows(), data.x.cols(), settings.rho.unwrap_or(1.0));
+    let loss = least_squares(data.x.clone().into_owned(), data.y.to_vec(), &[rows], 1.0)?;
     let mut splitting = Textbook {
         a: &data.x,
         b: data.y,
         problem: &problem,
         penalty: problem.penalty.scaled(model.alpha),
         rho: vec![rho; cols + 1],
-        factor: None,
-        cg: ConjugateGradient::new(cols),
+        loss: Proximal::new(&loss, &[cols])?.interruptible(settings),
         x: vec![0.0; cols],
         residual: vec![0.0; rows],
         scratch: std::array::from_fn(|_| vec![0.0; cols + 1]),
@@ -43,11 +37,6 @@ pub fn solve(model: &LinearModel, data: &Data<'_>, settings: &Settings) -> crate
     let goal = Goal::of(&run);
     let status = driver.solve(&mut splitting, &mut run, goal)?;
     let state = driver.state();
-    let x_step = match splitting.factor {
-        None => "conjugate gradients, to rounding error",
-        Some(_) if rows < cols => "one Cholesky factor of AA' + rho I and the inversion lemma",
-        Some(_) => "one Cholesky factor of A'A + rho I",
-    };
     let mut solution = Solution {
         x: state.a.clone(),
         z: state.b.clone(),
@@ -55,7 +44,8 @@ pub fn solve(model: &LinearModel, data: &Data<'_>, settings: &Settings) -> crate
         assumptions: vec!["the loss and the penalty are convex".into()],
         splitting: format!(
             "Textbook ADMM: f(x) = |Ax - b|^2 / 2 and g(z) = lam |z|_1, with x = z. The x-step \
-             uses {x_step}, and the z-step is soft thresholding."
+             is solved {}, and the z-step is soft thresholding.",
+            splitting.loss.method()
         ),
         ..Solution::default()
     };
@@ -70,9 +60,7 @@ struct Textbook<'a> {
     problem: &'a Problem,
     penalty: Separable,
     rho: Vec<f64>,
-    /// Of the smaller of `A'A` and `AA'`, plus `rho I`.
-    factor: Option<Cholesky>,
-    cg: ConjugateGradient,
+    loss: Proximal,
     x: Vec<f64>,
     residual: Vec<f64>,
     /// With an entry for the design's column of ones, which stays zero.
@@ -96,62 +84,13 @@ impl Splitting for Textbook<'_> {
         Tuning::default()
     }
 
-    fn set_penalty(&mut self, rho: &Penalty, run: &mut Run<'_>) -> Result<(), Halt> {
-        let wide = self.a.rows() < self.a.cols();
-        let tall = if wide { self.a.view().transposed() } else { self.a.view() };
-        let (ones, order) = (vec![1.0; tall.rows()], tall.cols());
-        if order > LARGEST_ORDER {
-            return Ok(());
-        }
-        let design = Design::new(tall, &ones, false, &ones)?.0;
-        let all = Selection::leading(&design, order);
-        run.profile.factorizations += 1;
-        let factorize = |run: &mut Run<'_>| {
-            self.factor.insert(Cholesky::default()).factorize(order, |gram| {
-                // If it is stopped, the check of the limits below says why.
-                _ = all.gram(&ones, 0, gram, &mut || run.wants_to_stop());
-                gram.iter_mut().step_by(order + 1).for_each(|entry| *entry += rho.at(0));
-            })
-        };
-        let outcome = run.timed(|p| &mut p.factorization, factorize);
-        run.check_limits()?;
-        outcome.map_err(|_| Halt::Stop(Status::NumericalFailure))
+    fn set_penalty(&mut self, _: &Penalty, _: &mut Run<'_>) -> Result<(), Halt> {
+        Ok(())
     }
 
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
-        let (rho, rhs) = (self.rho[0], &mut self.scratch[0][..target.len()]);
-        for ((rhs, target), null) in rhs.iter_mut().zip(target).zip(&self.problem.survey.gradient) {
-            *rhs = rho * target - null;
-        }
-        run.profile.linear_solves += 1;
-        match &self.factor {
-            Some(factor) if factor.order() == target.len() => {
-                self.x.copy_from_slice(rhs);
-                factor.solve(&mut self.x);
-            }
-            Some(factor) => {
-                self.a.multiply(target, &mut self.residual);
-                self.residual.iter_mut().zip(self.b).for_each(|(r, b)| *r = b - *r);
-                factor.solve(&mut self.residual);
-                self.a.multiply_transposed(&self.residual, &mut self.x);
-                axpy(1.0, target, &mut self.x);
-            }
-            None => {
-                let multiply = |v: &[f64], out: &mut [f64]| {
-                    self.a.multiply(v, &mut self.residual);
-                    self.a.multiply_transposed(&self.residual, out);
-                    axpy(rho, v, out);
-                    Ok(())
-                };
-                let (squares, enough) = (&self.problem.survey.squares, EXACT * norm2(rhs));
-                let precondition = |r: &[f64], out: &mut [f64]| {
-                    (0..r.len()).for_each(|j| out[j] = r[j] / (squares[j] + rho));
-                };
-                self.cg.solve(multiply, precondition, rhs, &mut self.x, |progress| {
-                    progress.residual <= enough || run.wants_to_stop()
-                })?;
-            }
-        }
+        self.loss.apply(target, Step::Uniform(1.0 / self.rho[0]), &mut self.x)?;
+        self.loss.book(&mut run.profile);
         a.copy_from_slice(&self.x);
         Ok(())
     }
