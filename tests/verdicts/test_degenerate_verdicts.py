@@ -115,3 +115,19 @@ def test_positive_dummies_beside_an_intercept_stay_small(seed, tol):
     A = np.c_[X, np.ones(40), -np.ones(40), np.eye(40), -np.eye(40)]
     least = scipy.optimize.linprog(np.r_[np.zeros(8), np.ones(80)], A_eq=A, b_eq=y).fun
     assert_allclose(abs(model.predict(X) - y).sum(), least, rtol=2 * tol)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_class_that_a_level_lacks_leaves_positive_coefficients_moderate(seed, l1_ratio):
+    rng = np.random.default_rng(seed)
+    levels = rng.integers(0, 4, 300)
+    X = np.c_[np.eye(4)[levels], rng.normal(size=(300, 4))]
+    labels = (X @ rng.normal(size=(8, 3)) + rng.gumbel(size=(300, 3))).argmax(axis=1)
+    labels[(levels == 0) & (labels == 0)] = 1
+    weights = np.r_[np.zeros(4), np.ones(4)]
+    model = estimators.LogisticRegression(l1_ratio=l1_ratio, positive=True, penalty_weights=weights)
+    assert model.fit(X, labels).result_.status == "solved"
+    assert model.predict_proba(X)[levels == 0, 0].max() < 1e-4
+    # Odds of exp(-20) are already below the tolerance.
+    assert abs(model.coef_).max() < 300

@@ -6,8 +6,9 @@ use crate::product::{self, View, ViewMut, Write};
 use crate::vector::{axpy, vectorized};
 use crate::{Dense, Error, Layout, Matrix, Result, Sparse, parallel};
 
-/// A blocked product does this many multiply-adds in the time that streaming one entry takes.
-const BLOCKED_SPEED: f64 = 6.0;
+/// A blocked product does this many multiply-adds in the time that streaming one entry from
+/// memory takes.
+pub const BLOCKED_PER_STREAMED: f64 = 6.0;
 
 /// Entries of a gathered block of rows, which should stay in the second-level cache.
 const BLOCK_ENTRIES: usize = 1 << 16;
@@ -39,8 +40,8 @@ impl Selection<'_> {
     fn cheapest_kernel(&self, known: usize, share: f64) -> (f64, Kernel<'_>) {
         let (rows, order) = (self.design.rows() as f64, self.columns.len() as f64);
         let pairs = (order * order - (known as f64).powi(2)) / 2.0;
-        let blocked =
-            rows * (pairs / BLOCKED_SPEED + if self.is_streamed() { 3.0 } else { 2.0 } * order);
+        let blocked = rows
+            * (pairs / BLOCKED_PER_STREAMED + if self.is_streamed() { 3.0 } else { 2.0 } * order);
         let Matrix::Sparse(matrix) = &self.design.matrix else {
             return (share * blocked, Kernel::Blocked);
         };

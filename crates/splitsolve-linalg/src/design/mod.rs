@@ -20,6 +20,7 @@ mod triangle;
 use std::ops::Range;
 
 pub use factor::UpdatableCholesky;
+pub use gram::BLOCKED_PER_STREAMED;
 pub use normal::Digits;
 pub use recentred::Recentred;
 pub use selection::Selection;
@@ -132,18 +133,17 @@ impl<'a> Design<'a> {
         self.matrix.values().len()
     }
 
+    /// Whether only some entries are stored.
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.matrix, Matrix::Sparse(_))
+    }
+
     /// The stored entries of one column.
     fn count(&self, column: usize) -> usize {
         match self.matrix {
             Matrix::Dense(_) => self.rows(),
             Matrix::Sparse(_) => self.counts.get(column).map_or(0, |&count| count as usize),
         }
-    }
-
-    /// In how many columns two rows both store an entry, on average.
-    pub fn shared_columns(&self) -> f64 {
-        let squares = (0..self.cols() - 1).map(|column| (self.count(column) as f64).powi(2));
-        squares.sum::<f64>() / (self.rows() as f64).powi(2)
     }
 
     fn lanes<'s>(&'s self, matrix: &'s Sparse<'_>) -> Lanes<'s> {

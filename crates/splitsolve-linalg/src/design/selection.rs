@@ -125,7 +125,7 @@ impl<'a> Selection<'a> {
     }
 
     pub(super) fn is_sparse(&self) -> bool {
-        matches!(self.design.matrix, Matrix::Sparse(_))
+        self.design.is_sparse()
     }
 
     /// The entries of the chosen column at `place`. The rows must not be streamed.

@@ -48,19 +48,23 @@ impl Triangle {
                 (View::columns(block, len, order), ViewMut::columns(&mut gram, order, order));
             product::multiply_lower(out, Write::Add, 1.0, block.transposed(), block);
         })?;
-        let (mut this, mut factor) =
-            (Self { order, entries: vec![0.0; order * order] }, Cholesky::default());
-        let is_safe = factor.factorize(order, |matrix| matrix.copy_from_slice(&gram)).is_ok()
-            && (0..gram.len())
-                .step_by(order + 1)
-                .all(|at| factor.lower()[at].powi(2) > SAFE_PIVOT * gram[at]);
-        if !is_safe {
-            return this.add_rows(rows, entry, stop).map(|()| this);
+        let squares: Vec<f64> = gram.iter().step_by(order + 1).copied().collect();
+        if let Some(this) = Self::of_gram(&gram, &squares) {
+            return Ok(this);
         }
-        for upper in (0..order).map(|i| i * order + i..(i + 1) * order) {
-            this.entries[upper.clone()].copy_from_slice(&factor.lower()[upper]);
-        }
-        Ok(this)
+        let mut this = Self { order, entries: vec![0.0; order * order] };
+        this.add_rows(rows, entry, stop).map(|()| this)
+    }
+
+    /// The factor from the lower triangle of `gram = B'B`, if that has digits enough. Its rounding
+    /// is that of columns with these `squares`.
+    pub fn of_gram(gram: &[f64], squares: &[f64]) -> Option<Self> {
+        let (order, mut factor) = (squares.len(), Cholesky::default());
+        factor.factorize(order, |matrix| matrix.copy_from_slice(gram)).ok()?;
+        let mut entries = factor.lower().to_vec();
+        entries.chunks_mut(order.max(1)).enumerate().for_each(|(i, row)| row[..i].fill(0.0));
+        let is_safe = |j: usize| entries[j * (order + 1)].powi(2) > SAFE_PIVOT * squares[j];
+        (0..order).all(is_safe).then_some(Self { order, entries })
     }
 
     /// Takes in more rows, with each `entry(row, column)`.

@@ -25,9 +25,6 @@ struct GrowthLimit {
     of_support: f64,
 }
 
-/// If this share of nearly orthogonal columns is wanted, all are taken.
-const MOST_COLUMNS: f64 = 0.4;
-
 /// When no more new columns than this share of the support are needed, they seldom need others.
 const FEW_NEW: f64 = 0.02;
 
@@ -78,18 +75,7 @@ impl Chooser<'_> {
             }
         });
 
-        let (independent, wanted) = (facts.independent_columns, support + candidates.len());
-        if width <= independent && wanted as f64 >= MOST_COLUMNS * width as f64 {
-            // Leaving out the rest would save less than the rounds that it may take.
-            let is_useful =
-                |block: &[usize]| block.iter().any(|&j| chosen[j] || self.units[j] > 0.0);
-            return Choice {
-                columns: self.extended(is_useful, &held),
-                complete: true,
-                settled: true,
-            };
-        }
-        let mut room = self.room(facts, support).max(independent.saturating_sub(support));
+        let mut room = self.room(facts, support);
         let by_excess = |a: &Candidate, b: &Candidate| b.excess.total_cmp(&a.excess);
         if candidates.len() > room + 1 {
             candidates.select_nth_unstable_by(room, by_excess);

@@ -14,7 +14,7 @@
 use std::cell::Cell;
 
 use splitsolve_linalg::design::{Design, Digits, Selection, sum};
-use splitsolve_linalg::vector::{axpy, dot, norm_inf, scale_each};
+use splitsolve_linalg::vector::{axpy, dot, scale_each};
 use splitsolve_linalg::{Matrix, Result};
 
 use super::Loss;
@@ -39,16 +39,8 @@ const MARGIN_UNIT: f64 = 20.0;
 /// The curvature along the sum, over a sample's own. More speeds the intercept and slows the rest.
 const STIFFNESS: f64 = 20.0;
 
-/// What lengthens the intercept's steps while they have no effect, and the longest: part of a margin.
-const STRIDE_GROWTH: f64 = 8.0;
-const LONGEST_STRIDE: f64 = 0.3;
-
 /// Centring loses the digits of the mean's square over the spread. Past this the primal does better.
 const LARGEST_OFFSET: f64 = 1e3;
-
-/// No scaling of the samples evens out the features, so one whose square is this many times the
-/// median's hides all others from the dual. The primal scales each feature alone.
-const LARGEST_SPREAD: f64 = 1e10;
 
 /// The dual of a [`Problem`], at any `alpha`.
 pub struct Dual<'a> {
@@ -91,13 +83,6 @@ impl<'a> Dual<'a> {
         }
         let inverse_ridge: Vec<f64> = terms.iter().map(|term| 1.0 / term.l2).collect();
         let (means, spread) = (problem.survey.centers.clone(), &problem.survey.squares[..x.cols()]);
-        let mut sizes = spread.to_vec();
-        scale_each(&inverse_ridge, &mut sizes);
-        sizes.retain(|&size| size > 0.0);
-        let (largest, middle) = (norm_inf(&sizes), sizes.len().checked_sub(1)? / 2);
-        if largest > LARGEST_SPREAD * *sizes.select_nth_unstable_by(middle, f64::total_cmp).1 {
-            return None;
-        }
         let mut probe = means.clone();
         scale_each(&inverse_ridge, &mut probe);
         let (offset, spread) =
@@ -176,7 +161,6 @@ impl<'a> Dual<'a> {
             centre: 0.0,
             total: 0.0,
             plain: 0.0,
-            last_update: (0.0, 1.0),
             products: Vec::new(),
             digits: Digits::Few,
             scratch: Vec::new(),
@@ -212,8 +196,6 @@ struct Margins<'a> {
     /// Their sum, and the value without the terms in it.
     total: f64,
     plain: f64,
-    /// The sum when the intercept last moved, and how many steps it then took.
-    last_update: (f64, f64),
     /// Every sample's product with the coefficients; empty if they are not known.
     products: Vec<f64>,
     digits: Digits,
@@ -231,14 +213,6 @@ impl Margins<'_> {
             if dual.stiffness > 0.0 { 2.0 * (intercept.abs() + 1.0) * total.abs() } else { 0.0 };
         Value { smooth, slack, ..Value::default() }
     }
-
-    fn product(&mut self, v: &[f64], digits: Digits, out: &mut [f64]) {
-        let Self { dual, selection, overlaps, scratch, .. } = self;
-        selection.gram_product(&dual.inverse_ridge, v, digits, scratch, out);
-        let total = sum(v);
-        let common = (dual.offset + dual.stiffness) * total - dot(overlaps, v);
-        out.iter_mut().zip(&*overlaps).for_each(|(out, overlap)| *out += common - total * overlap);
-    }
 }
 
 impl Smooth for Margins<'_> {
@@ -249,7 +223,6 @@ impl Smooth for Margins<'_> {
             has_kink: false,
             rows: self.dual.design.rows(),
             stored: self.dual.design.stored(),
-            independent_columns: 0,
         }
     }
 
@@ -294,11 +267,11 @@ impl Smooth for Margins<'_> {
     }
 
     fn hessian_product(&mut self, v: &[f64], out: &mut [f64]) {
-        self.product(v, Digits::All, out);
-    }
-
-    fn rough_product(&mut self, v: &[f64], out: &mut [f64]) {
-        self.product(v, self.digits, out);
+        let Self { dual, selection, overlaps, digits, scratch, .. } = self;
+        selection.gram_product(&dual.inverse_ridge, v, *digits, scratch, out);
+        let total = sum(v);
+        let common = (dual.offset + dual.stiffness) * total - dot(overlaps, v);
+        out.iter_mut().zip(&*overlaps).for_each(|(out, overlap)| *out += common - total * overlap);
     }
 
     fn distrust_rough_products(&mut self) {
@@ -323,13 +296,7 @@ impl Smooth for Margins<'_> {
     }
 
     fn sharpen(&mut self) -> Option<Value> {
-        // While every multiplier is on a bound their sum stands still, and the intercept would crawl.
-        let (last, stride) = self.last_update;
-        let stride =
-            if (self.total / last - 1.0).abs() < 0.1 { STRIDE_GROWTH * stride } else { 1.0 };
-        self.last_update = (self.total, stride);
-        let step = self.dual.stiffness * self.total;
-        self.centre += step * stride.min(LONGEST_STRIDE / step.abs()).max(1.0);
+        self.centre += self.dual.stiffness * self.total;
         Some(self.value())
     }
 }

@@ -50,15 +50,11 @@ impl Accuracy<'_> {
 /// The share of the violation `at` a point that its model is solved to.
 fn forcing(aim: &Accuracy<'_>, at: &Measures, last: Option<&Measures>) -> f64 {
     // The faster the last step gained, the better the model, and the more is asked of it.
-    let (trusted, order) = match last {
-        None => (FORCING.1 * at.error().min(1.0).powf(0.25), 1.0),
-        Some(last) => {
-            let gain = at.entrywise / last.entrywise;
-            (0.5 * gain, if at.error() / last.error() < gain.powf(1.5) { 1.7 } else { 1.0 })
-        }
+    let trusted = match last {
+        None => FORCING.1 * at.error().min(1.0).powf(0.25),
+        Some(last) => 0.5 * at.entrywise / last.entrywise,
     };
-    // Under a ridge the gap falls almost as the violation's square, and needs less of it.
-    let needed = aim.shortfall(at).powf(-1.0 / order).min(aim.error / at.entrywise).min(1.0);
+    let needed = aim.shortfall(at).recip().min(aim.error / at.entrywise).min(1.0);
     clip(trusted, FORCING.0, FORCING.1).max(0.5 * needed)
 }
 
@@ -81,15 +77,9 @@ pub fn descend(
         smooth.distrust_rough_products();
     }
     if smooth.facts().is_quadratic {
-        let (start, before) = (point.x.clone(), point.value.smooth + penalty.value(&point.x));
         let outcome =
             Subproblem::new(smooth, penalty, optimality, workspace).solve(point, aim, run);
         point.value = run.timed(|p| &mut p.checks, |_| smooth.move_to(&point.x));
-        let rise = point.value.smooth + penalty.value(&point.x) - before;
-        if penalty.dual_unit.is_none() && rise > before {
-            smooth.distrust_rough_products();
-            (point.value, point.x) = (smooth.move_to(&start), start);
-        }
         return outcome;
     }
     if workspace.damping == 0.0 {

@@ -49,8 +49,6 @@ pub struct Facts {
     pub rows: usize,
     /// The entries of the data, which one full gradient reads.
     pub stored: usize,
-    /// How many columns are likely to be so nearly orthogonal that all may join at once.
-    pub independent_columns: usize,
 }
 
 /// A convex loss of the coefficients. It has a current point and a current selection of columns,
@@ -98,13 +96,8 @@ pub trait Smooth {
         false
     }
 
-    /// Writes the Hessian times `v`.
+    /// Writes the Hessian times `v`: to about four digits if that is quicker, until it is distrusted.
     fn hessian_product(&mut self, v: &[f64], out: &mut [f64]);
-
-    /// [`Smooth::hessian_product`] to about four digits, if that is quicker.
-    fn rough_product(&mut self, v: &[f64], out: &mut [f64]) {
-        self.hessian_product(v, out);
-    }
 
     /// Makes every later product exact.
     fn distrust_rough_products(&mut self) {}

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use splitsolve_linalg::design::BLOCKED_PER_STREAMED;
 use splitsolve_linalg::{Error, Result};
 
 use super::Census;
@@ -22,9 +23,6 @@ const ROUND_COST: f64 = 5e6;
 
 /// Sending one number, in the same unit.
 const NUMBER_COST: f64 = 10.0;
-
-/// A blocked product does this many multiply-adds in that time.
-const BLOCKED_SPEED: f64 = 6.0;
 
 /// One round gives the value and the whole gradient, so the solver's other questions are free.
 #[derive(Clone)]
@@ -113,7 +111,6 @@ impl Smooth for Spread<'_, '_> {
             has_kink: loss.has_kink(),
             rows: self.census.rows,
             stored: self.census.stored,
-            independent_columns: 0,
         }
     }
 
@@ -176,7 +173,8 @@ impl Smooth for Spread<'_, '_> {
         let columns = self.point.columns.len() as f64;
         let density = (self.census.stored as f64 / (rows * self.width() as f64)).min(1.0);
         let pairs = ((copies as f64 * columns).powi(2) - (known as f64).powi(2)).max(0.0) / 2.0;
-        let per_pair = rows * (4.0 * density * density).min(1.0 / BLOCKED_SPEED) + NUMBER_COST;
+        let per_pair =
+            rows * (4.0 * density * density).min(1.0 / BLOCKED_PER_STREAMED) + NUMBER_COST;
         Costs {
             product: ROUND_COST + 2.0 * outputs * rows * columns * density,
             matrix: ROUND_COST + pairs * per_pair,

@@ -50,6 +50,10 @@ const VANISHING: f64 = 0.2;
 const STEPS_PER_POINT: usize = 40;
 const MOST_STEPS: usize = 500;
 
+/// A classifier that is within this share of its minimum gets this many steps to widen its margins.
+const SEPARATING_DECREMENT: f64 = 1e-3;
+const SEPARATING_STEPS: usize = 3;
+
 /// A bound's barrier reaches this many times as far as its variable's distance from it, plus the
 /// change in that variable which could explain the whole loss.
 const REACH: f64 = 10.0;
@@ -142,7 +146,7 @@ impl<'a> Barrier<'a> {
         }
         self.mu = (f64::EPSILON * scale).max(f64::MIN_POSITIVE.sqrt());
         let tol = self.optimality.tol;
-        for _ in 0..STEPS_PER_POINT {
+        for steps in 0..STEPS_PER_POINT {
             let step = self.newton(0.0, run)?;
             let mut answer = self.certify(&step, run)?;
             let is_stationary =
@@ -156,7 +160,11 @@ impl<'a> Barrier<'a> {
             }
             // Towards a perfect fit, each step removes most of the objective.
             let nears_zero = step.decrement >= 0.5 * step.objective;
-            if is_stationary || !(is_partial || nears_zero) {
+            // Samples that free coefficients separate have multipliers only once their slopes are gone.
+            let separates = self.optimality.loss.is_probabilistic()
+                && step.decrement <= SEPARATING_DECREMENT * step.scale
+                && steps < SEPARATING_STEPS;
+            if is_stationary || !(is_partial || nears_zero || separates) {
                 break;
             }
             self.search(&step, run)?;
@@ -201,8 +209,7 @@ impl<'a> Barrier<'a> {
             let Self { penalty, x, optimality, .. } = &*self;
             let chooser =
                 Chooser { penalty, x, gradient: &gradient, units: &optimality.units, held: &[] };
-            let facts = Facts { independent_columns: 0, ..self.smooth.facts() };
-            chooser.choose(&facts).columns.into_iter().for_each(|j| chosen[j] = true);
+            chooser.choose(&self.smooth.facts()).columns.into_iter().for_each(|j| chosen[j] = true);
             if !self.choose_variables(|place| chosen[place % width]) {
                 return Ok(Outcome::TooLarge);
             }
@@ -290,8 +297,7 @@ impl<'a> Barrier<'a> {
         let barriers = count.max(1) as f64;
         self.mu = REDUCTION * scale / barriers;
         self.leave_bounds();
-        let (mut central, mut last_objective) = (Vec::new(), f64::NEG_INFINITY);
-        let (mut steps, mut negligible) = (0, 0.0);
+        let (mut central, mut steps, mut negligible) = (Vec::new(), 0, 0.0);
         for _ in 0..MOST_STEPS {
             let step = self.counted_newton(negligible, run)?;
             let least = BARRIER_SHARE * step.tolerance(tol.min(LOOSEST_TOLERANCE)) / barriers;
@@ -317,19 +323,13 @@ impl<'a> Barrier<'a> {
                 negligible = 0.0;
             }
             self.search(&step, run)?;
-            let fall = last_objective - step.objective;
-            if samples == 0 && count > 0 && REDUCTION * REDUCTION * fall > barriers * self.mu {
-                // A sample's huge curvature hid this fall, so the earlier points were not central.
-                (self.mu, last_objective, steps) =
-                    (REDUCTION * fall / barriers, f64::NEG_INFINITY, 0);
-                central.clear();
-            } else if is_central && self.mu > least {
+            if is_central && self.mu > least {
                 let gap = Residual::new(barriers * self.mu, step.scale);
                 let exact = Residual::new(0.0, 1.0);
                 let measures = Measures::new(step.objective, exact, exact);
                 observe(&Measures { gap: Some(gap), ..measures }, &self.x, run);
                 central.push(self.variables.pick(&self.x));
-                (self.mu, last_objective, steps) = (REDUCTION * self.mu, step.objective, 0);
+                (self.mu, steps) = (REDUCTION * self.mu, 0);
             }
         }
         Ok(None)

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 use splitsolve_linalg::Result;
-use splitsolve_linalg::design::{Design, Triangle};
+use splitsolve_linalg::design::{Design, Selection, Triangle};
 use splitsolve_linalg::vector::{axpy, dot};
 
 use crate::regression::losses::RowLoss;
@@ -89,6 +89,12 @@ impl Query {
             Self::Newton(_, places) => {
                 report.sums = vec![value.exact, value.capped, loss.resolution(&predictions)];
                 report.sums.extend(columns.correlate(&loss.slopes, |entry| entry));
+                if loss.outputs() == 1
+                    && let Some(root) =
+                        root_from_gram(design, &at.centers, places, loss.row_curvatures(), stop)?
+                {
+                    return Ok(Report { own: root.into_entries(), ..report });
+                }
                 let (rows, width) = (loss.root_rows(), design.cols());
                 let places: Vec<_> = places.iter().map(|at| (at / width, at % width)).collect();
                 let entry = |row: usize, variable: usize| {
@@ -120,4 +126,39 @@ impl Query {
         }
         Ok(report)
     }
+}
+
+/// The root of the Hessian on `columns` less their `centers`, by the design's own kernels, which are
+/// many times quicker than reading it entry by entry. `None` if that leaves too few digits.
+fn root_from_gram(
+    design: &Design<'_>,
+    centers: &[f64],
+    columns: &[usize],
+    curvatures: &[f64],
+    stop: &mut dyn FnMut() -> bool,
+) -> Result<Option<Triangle>> {
+    let (order, mut selection) = (columns.len(), Selection::new(design));
+    selection.choose(&[columns, &[centers.len()]].concat());
+    let mut own = vec![0.0; (order + 1).pow(2)];
+    selection.gram(curvatures, 0, &mut own, stop)?;
+    // Each column is the design's plus a multiple of the ones, which come last.
+    let shift = |&j: &usize| centers.get(j).map_or(0.0, |center| design.centers()[j] - center);
+    let (shifts, ones): (Vec<f64>, _) =
+        (columns.iter().map(shift).collect(), &own[order * (order + 1)..]);
+    let entry = |i: usize, j: usize| {
+        own[j * (order + 1) + i]
+            + shifts[i] * ones[j]
+            + shifts[j] * (ones[i] + shifts[i] * ones[order])
+    };
+    let gram: Vec<f64> = (0..order * order).map(|at| entry(at % order, at / order)).collect();
+    // A sparse kernel centres its sums afterwards, so the means round them too.
+    let square = |i: usize| {
+        let mean = design
+            .centers()
+            .get(columns[i])
+            .filter(|_| design.is_sparse())
+            .map_or(0.0, |mean| mean.abs());
+        own[i * (order + 2)] + (shifts[i].abs() + mean).powi(2) * ones[order]
+    };
+    Ok(Triangle::of_gram(&gram, &(0..order).map(square).collect::<Vec<_>>()))
 }

@@ -17,16 +17,6 @@ const SOFTENING: f64 = 25.0;
 /// rounding beyond them.
 const NARROWEST: f64 = 1e-7;
 
-/// Multipliers are slow if a sharpening leaves this share of the slack. If they moved less than the
-/// second number, the width shrinks by that movement,
-const SLOW_PROGRESS: (f64, f64) = (0.5, 0.1);
-
-/// but by no more than this at once,
-const STEEPEST_SHARPENING: f64 = 1e-2;
-
-/// and to no less than this share of the first width.
-const FINEST: f64 = 1e-14;
-
 /// A residual this many times the typical target, and its own prediction, is capped.
 const OUTLYING: f64 = 100.0;
 
@@ -53,25 +43,15 @@ pub(super) struct Kink {
     first_width: f64,
     /// The width before the last sharpening.
     last_width: f64,
-    /// The slack at the current point, and at the last sharpening.
-    slacks: [f64; 2],
 }
 
 impl Kink {
-    fn new(width: f64, samples: usize) -> Self {
-        let (centres, slacks) = (vec![0.0; samples], [f64::INFINITY; 2]);
-        Self { centres, first_width: width, last_width: width, slacks }
-    }
-
-    /// Makes these weighted multipliers the centres, and returns how far those moved.
-    fn recentre(&mut self, multipliers: impl Iterator<Item = f64>, weights: &[f64]) -> f64 {
-        let mut moved = 0.0_f64;
+    /// Makes these weighted multipliers the centres.
+    fn recentre(&mut self, multipliers: impl Iterator<Item = f64>, weights: &[f64]) {
         for ((centre, multiplier), &weight) in self.centres.iter_mut().zip(multipliers).zip(weights)
         {
-            let new = if weight > 0.0 { multiplier / weight } else { 0.0 };
-            moved = moved.max((new - std::mem::replace(centre, new)).abs());
+            *centre = if weight > 0.0 { multiplier / weight } else { 0.0 };
         }
-        moved
     }
 }
 
@@ -80,7 +60,11 @@ impl Clipped {
     pub fn new(loss: Loss, targets: &[f64], size: f64) -> Self {
         let function = loss.function(vec![1.0], &[1.0]).expect("the loss has been validated");
         let piece = function.terms()[0].function.pieces(0, 1.0)[0].expect("it is one piece");
-        let kink = (piece.softness == 0.0).then(|| Kink::new(size, targets.len()));
+        let kink = (piece.softness == 0.0).then(|| Kink {
+            centres: vec![0.0; targets.len()],
+            first_width: size,
+            last_width: size,
+        });
         Self {
             low: 0.0 - piece.slopes.1,
             high: -piece.slopes.0,
@@ -137,7 +121,6 @@ impl Clipped {
             (0..3).for_each(|k| totals[k] += parts[k]);
         }
         let [exact, smooth, slack] = totals;
-        self.kink.iter_mut().for_each(|kink| kink.slacks[0] = slack);
         let capped = if self.typical.is_finite() { self.capped_loss(inputs) } else { exact };
         Value { exact, capped, smooth, slack }
     }
@@ -152,18 +135,9 @@ impl Clipped {
     /// Moves the multipliers to these `slopes` and narrows the kink, if there is one.
     pub fn sharpen(&mut self, slopes: &[f64], weights: &[f64]) -> bool {
         let (Some(kink), width) = (&mut self.kink, self.width) else { return false };
-        let moved = kink.recentre(slopes.iter().map(|slope| -slope), weights);
-        let ([slack, earlier], first) = (kink.slacks, kink.first_width);
-        (kink.slacks[1], kink.last_width) = (slack, width);
-        // Residuals far below the width, as in a near-perfect fit, barely move their multipliers.
-        let finest = FINEST * first;
-        let is_slow = slack > SLOW_PROGRESS.0 * earlier && moved * width > finest;
-        let (narrowest, factor) = match is_slow {
-            true if moved < SLOW_PROGRESS.1 => (finest, moved.max(STEEPEST_SHARPENING)),
-            true => (finest, SHARPENING),
-            false => (first * NARROWEST / norm_inf(&kink.centres), SHARPENING),
-        };
-        self.width = clip(narrowest, factor * width, width);
+        kink.recentre(slopes.iter().map(|slope| -slope), weights);
+        let narrowest = kink.first_width * NARROWEST / norm_inf(&kink.centres);
+        (kink.last_width, self.width) = (width, clip(narrowest, SHARPENING * width, width));
         true
     }
 
@@ -171,7 +145,7 @@ impl Clipped {
     pub fn soften(&mut self) -> bool {
         let Some(kink) = &mut self.kink else { return false };
         let wider = (kink.last_width * SOFTENING).min(kink.first_width);
-        (kink.last_width, kink.slacks[1]) = (wider, f64::INFINITY);
+        kink.last_width = wider;
         std::mem::replace(&mut self.width, wider) != wider
     }
 

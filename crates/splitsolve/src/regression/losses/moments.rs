@@ -49,8 +49,7 @@ impl<'a> Moments<'a> {
 
 impl Smooth for Moments<'_> {
     fn facts(&self) -> Facts {
-        let stored = self.gram.values().len();
-        Facts { stored, independent_columns: 0, ..self.samples.facts() }
+        Facts { stored: self.gram.values().len(), ..self.samples.facts() }
     }
 
     fn examine(&mut self, query: &Query, stop: &mut dyn FnMut() -> bool) -> Result<Vec<Report>> {

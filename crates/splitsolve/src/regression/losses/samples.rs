@@ -12,15 +12,6 @@ use crate::regression::{Costs, Facts, Smooth, Value};
 /// method gains about a digit a step on one this old.
 const LARGEST_DRIFT: f64 = 0.15;
 
-/// A sample with less than this share of the mean curvature is left out of a block of the Hessian.
-const NEGLIGIBLE_CURVATURE: f64 = 1e-4;
-
-/// Sparse columns are nearly orthogonal if two rows share no more of them than this,
-const FEW_SHARED_COLUMNS: f64 = 0.25;
-
-/// as long as there are this many rows for each.
-const ROWS_PER_INDEPENDENT_COLUMN: usize = 6;
-
 /// A poor model is better damped by some curvature on the loss's straight parts than on its
 /// diagonal, which lets every coefficient move. This is their share, and the diagonal's relief.
 const PADDING_PER_DAMPING: f64 = 1e3;
@@ -44,7 +35,6 @@ pub struct Samples<'a> {
     full_gradient: Vec<f64>,
     /// Whether those include some for the samples where the loss is straight.
     is_padded: bool,
-    independent_columns: usize,
     digits: Digits,
     scratch: Vec<f64>,
 }
@@ -52,7 +42,6 @@ pub struct Samples<'a> {
 impl<'a> Samples<'a> {
     /// `loss` has been evaluated at `predictions`.
     pub fn new(design: &'a Design<'a>, loss: RowLoss<'a>, predictions: Vec<f64>) -> Self {
-        let is_incoherent = design.shared_columns() <= FEW_SHARED_COLUMNS;
         Self {
             design,
             selection: Selection::new(design),
@@ -62,11 +51,6 @@ impl<'a> Samples<'a> {
             fixed: None,
             full_gradient: Vec::new(),
             is_padded: false,
-            independent_columns: if is_incoherent {
-                design.rows() / ROWS_PER_INDEPENDENT_COLUMN
-            } else {
-                0
-            },
             digits: Digits::Few,
             scratch: Vec::new(),
         }
@@ -84,21 +68,6 @@ impl<'a> Samples<'a> {
         }
     }
 
-    fn product(&mut self, v: &[f64], digits: Digits, out: &mut [f64]) {
-        let Self { selection, loss, fixed, scratch, .. } = self;
-        if loss.links_outputs() {
-            return selection.linked_product(
-                |images| loss.multiply_linked(images),
-                v,
-                digits,
-                scratch,
-                out,
-            );
-        }
-        let curvatures = fixed.as_deref().unwrap_or(loss.row_curvatures());
-        selection.gram_product(curvatures, v, digits, scratch, out);
-    }
-
     fn width(&self) -> usize {
         self.selection.columns().len()
     }
@@ -114,9 +83,6 @@ impl<'a> Samples<'a> {
             for (row, weight) in weights.iter_mut().enumerate() {
                 *weight = self.loss.weights[row] * probability(k, row) * probability(l, row);
             }
-            // Most samples have no doubt about most pairs.
-            let least = NEGLIGIBLE_CURVATURE * sum(&weights) / rows as f64;
-            weights.iter_mut().for_each(|weight| *weight *= f64::from(*weight >= least));
             self.selection.gram(&weights, 0, &mut block, stop)?;
             for (j, column) in block.chunks(width).enumerate() {
                 for (down, across, sign) in [(k, k, 1.0), (l, l, 1.0), (k, l, -1.0), (l, k, -1.0)] {
@@ -137,7 +103,6 @@ impl Smooth for Samples<'_> {
             has_kink: self.loss.loss.has_kink(),
             rows: self.design.rows(),
             stored: self.design.stored(),
-            independent_columns: self.independent_columns,
         }
     }
 
@@ -222,11 +187,18 @@ impl Smooth for Samples<'_> {
     }
 
     fn hessian_product(&mut self, v: &[f64], out: &mut [f64]) {
-        self.product(v, Digits::All, out);
-    }
-
-    fn rough_product(&mut self, v: &[f64], out: &mut [f64]) {
-        self.product(v, self.digits, out);
+        let Self { selection, loss, fixed, digits, scratch, .. } = self;
+        if loss.links_outputs() {
+            return selection.linked_product(
+                |images| loss.multiply_linked(images),
+                v,
+                *digits,
+                scratch,
+                out,
+            );
+        }
+        let curvatures = fixed.as_deref().unwrap_or(loss.row_curvatures());
+        selection.gram_product(curvatures, v, *digits, scratch, out);
     }
 
     fn distrust_rough_products(&mut self) {

@@ -179,7 +179,7 @@ impl<'a> Hessian<'a> {
             apply(&matrix.expect("the matrix is square"), v, out);
         } else {
             self.products += 1;
-            self.smooth.rough_product(v, out);
+            self.smooth.hessian_product(v, out);
             out.iter_mut().zip(&self.damping).zip(v).for_each(|((out, d), v)| *out += d * v);
         }
     }
