@@ -140,7 +140,7 @@ impl Equilibration {
     }
 
     /// Divides each factor by the square root of its size.
-    fn correct(&mut self, sizes: &Sizes) {
+    pub fn correct(&mut self, sizes: &Sizes) {
         for (factors, sizes) in [(&mut self.rows, &sizes.0), (&mut self.cols, &sizes.1)] {
             vectorized(
                 #[inline(always)]

@@ -83,7 +83,7 @@ impl ConeSplitting {
             best: Point::zeros(&model),
             gauge: Gauge::new(&model),
             certifier: Certifier::new(&model.system),
-            projector: Projector::new(model.blocks()),
+            projector: Projector::new(model.blocks(), model.system.ranks.is_split()),
             checks: 0,
             bounds: Bounds::default(),
             groups: Vec::new(),
@@ -301,7 +301,7 @@ impl Splitting for ConeSplitting {
             measures.entrywise = measures.entrywise.max(error);
             self.try_columns_as_rays()?;
         }
-        Ok(measures)
+        self.model.system.ranks.book(run).map(|()| measures)
     }
 
     fn solution(&mut self) -> &[f64] {
@@ -309,7 +309,7 @@ impl Splitting for ConeSplitting {
         &self.user_x
     }
 
-    fn certify(&mut self, _: &State, _: &mut Run<'_>) -> Result<Option<Status>, Halt> {
+    fn certify(&mut self, _: &State, run: &mut Run<'_>) -> Result<Option<Status>, Halt> {
         if !self.model.system.is_direct()
             && self.bounds.prove_crossed(&self.model, &mut self.certifier.multipliers)
         {
@@ -318,7 +318,8 @@ impl Splitting for ConeSplitting {
         if !self.certifier.is_due(self.checks) {
             return Ok(None);
         }
-        self.search_for_proof()
+        let found = self.search_for_proof();
+        self.model.system.ranks.book(run).and(found)
     }
 
     fn keep_best(&mut self, _: &State) {

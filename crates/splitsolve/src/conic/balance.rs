@@ -9,6 +9,7 @@ use super::block::{Block, for_each_tie, magnitudes};
 use super::point::Point;
 use super::units::{Data, Units};
 use crate::Result;
+use crate::program::split::{OwnRows, Ranks};
 
 /// Entries under this fraction of the largest are rounding, and say nothing of sizes.
 const NEGLIGIBLE: f64 = 1e-12;
@@ -45,13 +46,17 @@ const FINEST_UNIT: f64 = 1e-6;
 
 /// Units in which `x`, `s` and `y` should all be of about size 1, the data in them, and the
 /// rows that are far bounds.
-pub(super) fn from_data(blocks: &[Block], data: Data) -> Result<(Units, Data, Vec<usize>)> {
-    let first = equilibrate(blocks, &data, &[]);
+pub(super) fn from_data(
+    blocks: &[Block],
+    data: Data,
+    ranks: &Ranks,
+) -> Result<(Units, Data, Vec<usize>)> {
+    let (first, alone) = (equilibrate(blocks, &data, &[], ranks), &Ranks::default());
     let data = first.scale_data(blocks, data)?;
-    if is_even(&data.b) && is_even(&data.q) {
+    if is_even(&data.b, ranks) && is_even(&data.q, alone) {
         return Ok((first, data, Vec::new()));
     }
-    let (fitted, far) = fit_logarithms(blocks, &data, &first);
+    let (fitted, far) = fit_logarithms(blocks, &data, &first, ranks);
     // A small change that leaves the constants about as uneven has only followed their noise.
     let change = fitted
         .rows
@@ -59,58 +64,70 @@ pub(super) fn from_data(blocks: &[Block], data: Data) -> Result<(Units, Data, Ve
         .chain(&fitted.columns)
         .fold(1.0, |most, unit| unit.max(unit.recip()).max(most));
     let [before, after] = [&Units::identity(&data), &fitted].map(|units| {
-        spread(data.b.iter().zip(&units.rows).map(|(b, unit)| b / unit))
-            + spread(data.q.iter().zip(&units.columns).map(|(q, unit)| q * unit))
+        spread(data.b.iter().zip(&units.rows).map(|(b, unit)| b / unit), ranks)
+            + spread(data.q.iter().zip(&units.columns).map(|(q, unit)| q * unit), alone)
     });
+    let farthest = far.iter().map(|&row| data.b[row]).fold(0.0, f64::max);
+    let [change, farthest] = ranks.maxima([change, farthest]);
     let helps = change > HARMLESS * HARMLESS
-        || change > HARMLESS && (!far.is_empty() || after < UNEXPLAINED * before)
-        || far.iter().any(|&row| data.b[row] > HARMLESS);
-    if !(helps && fitted.are_normal()) {
+        || change > HARMLESS && (farthest > 0.0 || after < UNEXPLAINED * before)
+        || farthest > HARMLESS;
+    if !helps || ranks.any(!fitted.are_normal()) {
         return Ok((first, data, Vec::new()));
     }
     let data = fitted.scale_data(blocks, data)?;
-    let last = equilibrate(blocks, &data, &far);
+    let last = equilibrate(blocks, &data, &far, ranks);
     let data = last.scale_data(blocks, data)?;
     Ok((first.then(&fitted).then(&last), data, far))
 }
 
-/// The same where only products know the first rows of `A`, which are empty in `data`. The others
-/// are bounds on variables, and may all be far.
+/// The same from products with `a`, the first rows of `A`. The others are bounds on variables, and
+/// may all be far.
 pub(super) fn from_products(
     blocks: &[Block],
     data: Data,
     a: &dyn Coefficients,
+    ranks: &Ranks,
 ) -> Result<(Units, Data, Vec<usize>)> {
-    let (general, len) = a.shape();
+    let ((general, len), a) = (a.shape(), OwnRows(a, ranks.clone()));
     let zeros = Matrix::from(Sparse::zeros(len, len, Layout::RowMajor));
-    let mut scaling = equilibrate_by_products(&zeros, a, |sizes| tie_all(blocks, sizes));
-    scaling.rows.resize(data.b.len(), 1.0);
-    data.a.for_each(|row, col, _| scaling.rows[row] = scaling.cols[col].recip());
+    let mut scaling = equilibrate_by_products(&zeros, &a, |sizes| tie_all(blocks, sizes));
+    data.a.for_each(|row, col, entry| {
+        scaling.rows.extend((row >= general).then(|| (entry.abs() * scaling.cols[col]).recip()));
+    });
     let size = |row: usize| data.b[row] * scaling.rows[row];
-    let length = typical((0..general).map(size)).unwrap_or(f64::INFINITY);
+    let length = typical_over((0..general).map(size), ranks).unwrap_or(f64::INFINITY);
     let far: Vec<usize> =
         (general..data.b.len()).filter(|&row| size(row) > HARMLESS * length).collect();
-    let units = normalize(blocks, &data, scaling, &far);
+    let units = normalize(blocks, &data, scaling, &far, ranks);
     let data = units.scale_data(blocks, data)?;
     Ok((units, data, far))
 }
 
 /// Ruiz's equilibration of `A`, [normalised](normalize).
-fn equilibrate(blocks: &[Block], data: &Data, far: &[usize]) -> Units {
-    let scaling = Equilibration::ruiz(None, &data.a, |sizes| tie_all(blocks, sizes));
-    normalize(blocks, data, scaling, far)
+fn equilibrate(blocks: &[Block], data: &Data, far: &[usize], ranks: &Ranks) -> Units {
+    let mut scaling = Equilibration::identity(data.b.len(), data.q.len());
+    let sizes = scaling.settle(None, &data.a, |sizes| tie_all(blocks, sizes), ranks);
+    scaling.correct(&sizes);
+    normalize(blocks, data, scaling, far, ranks)
 }
 
 /// Adds to a scaling of `A` one factor for `b` and one for the objective. The rows in `far` have no
 /// say in those, and get the unit of their own constant.
-fn normalize(blocks: &[Block], data: &Data, scaling: Equilibration, far: &[usize]) -> Units {
+fn normalize(
+    blocks: &[Block],
+    data: &Data,
+    scaling: Equilibration,
+    far: &[usize],
+    ranks: &Ranks,
+) -> Units {
     let (Data { p, q, b, .. }, Equilibration { mut cols, rows }) = (data, scaling);
     let slope = typical(q.iter().zip(&cols).map(|(q, factor)| q * factor));
     let curvature = typical(p.diagonal().iter().zip(&cols).map(|(p, factor)| p * factor * factor));
     let mut near = b.clone();
     far.iter().for_each(|&row| near[row] = 0.0);
     // With no right-hand side, the minimum of the objective alone gives `x` its size.
-    let length = typical(near.iter().zip(&rows).map(|(b, factor)| b * factor))
+    let length = typical_over(near.iter().zip(&rows).map(|(b, factor)| b * factor), ranks)
         .or(slope.zip(curvature).map(|(slope, curvature)| slope / curvature))
         .unwrap_or(1.0);
     vector::scale(length, &mut cols);
@@ -150,18 +167,24 @@ fn tie_sizes(cone: Cone, sizes: &mut [f64]) {
 }
 
 /// The geometric mean of the magnitudes that are not negligible, which a few outliers barely move.
-pub(super) fn typical(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut sizes: Vec<f64> = values.map(f64::abs).filter(|size| size.is_normal()).collect();
-    let floor = NEGLIGIBLE * vector::norm_inf(&sizes);
-    sizes.retain(|&size| size >= floor);
-    let logs: f64 = sizes.iter().map(|size| size.ln()).sum();
-    (!sizes.is_empty()).then(|| (logs / sizes.len() as f64).exp())
+pub(super) fn typical(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+    typical_over(values, &Ranks::default())
+}
+
+/// The same where `ranks` hold the other values.
+fn typical_over(values: impl Iterator<Item = f64> + Clone, ranks: &Ranks) -> Option<f64> {
+    let sizes = values.map(f64::abs).filter(|size| size.is_normal());
+    let floor = NEGLIGIBLE * ranks.maxima([sizes.clone().fold(0.0, f64::max)])[0];
+    let add = |[logs, count]: [f64; 2], size: f64| [logs + size.ln(), count + 1.0];
+    let [logs, count] = ranks.sums(sizes.filter(|&size| size >= floor).fold([0.0; 2], add));
+    (count > 0.0).then(|| (logs / count).exp())
 }
 
 /// The sum of the squared deviations of the magnitudes' logarithms from their mean.
-fn spread(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    let middle = typical(values.clone()).unwrap_or(1.0);
-    values.filter(|value| value.is_normal()).map(|value| (value / middle).abs().ln().powi(2)).sum()
+fn spread(values: impl Iterator<Item = f64> + Clone, ranks: &Ranks) -> f64 {
+    let middle = typical_over(values.clone(), ranks).unwrap_or(1.0);
+    let logs = values.filter(|value| value.is_normal()).map(|value| (value / middle).abs().ln());
+    ranks.sums([logs.map(|log| log * log).sum()])[0]
 }
 
 /// An entry of `[A b; q' 0]`, with the places of its row's and its column's unknown.
@@ -177,7 +200,12 @@ struct Entry {
 ///
 /// Unlike Ruiz's, this scaling of Curtis and Reid is the same from any units. It sees `b`, and so
 /// finds that `x² <= t` with `x` near 1e6 needs `t` near 1e12.
-fn fit_logarithms(blocks: &[Block], data: &Data, units: &Units) -> (Units, Vec<usize>) {
+fn fit_logarithms(
+    blocks: &[Block],
+    data: &Data,
+    units: &Units,
+    ranks: &Ranks,
+) -> (Units, Vec<usize>) {
     // The unknowns are the logarithms of the factors of the rows, the columns, `b`, `q` and `P`.
     let (m, n) = (data.b.len(), data.q.len());
     let (of_b, of_q, of_p, mut entries) =
@@ -201,7 +229,9 @@ fn fit_logarithms(blocks: &[Block], data: &Data, units: &Units) -> (Units, Vec<u
     // A cost can be small by chance, so a variable's curvature says more where it has one.
     for (col, (&cost, curvature)) in data.q.iter().zip(data.p.diagonal()).enumerate() {
         let (row, value) = if curvature > 0.0 { (of_p, curvature.sqrt()) } else { (of_q, cost) };
-        push(row, m + col, value, 1.0);
+        if ranks.rank() == 0 {
+            push(row, m + col, value, 1.0);
+        }
     }
     for block in blocks {
         for row in block.rows.clone() {
@@ -216,8 +246,8 @@ fn fit_logarithms(blocks: &[Block], data: &Data, units: &Units) -> (Units, Vec<u
     }
     let (mut logs, mut far) = (vec![0.0; m + n + 3], Vec::new());
     for _ in 0..MOST_FITS {
-        least_squares(blocks, &entries, &mut logs);
-        let (known, gap) = (far.len(), lowest_gap(&entries, of_b, &logs));
+        least_squares(blocks, &entries, &mut logs, (m, ranks));
+        let (known, gap) = (far.len(), lowest_gap(&entries, of_b, &logs, ranks));
         entries.retain(|entry| {
             let (row, misfit) = (entry.row as usize, entry.misfit(&logs));
             let is_far = entry.weight < 1.0
@@ -226,7 +256,7 @@ fn fit_logarithms(blocks: &[Block], data: &Data, units: &Units) -> (Units, Vec<u
             far.extend(is_far.then_some(row));
             !is_far
         });
-        if far.len() == known {
+        if !ranks.any(far.len() > known) {
             break;
         }
     }
@@ -236,22 +266,26 @@ fn fit_logarithms(blocks: &[Block], data: &Data, units: &Units) -> (Units, Vec<u
 }
 
 /// The size of a typical term of the objective by that fit, for `data` that is in these `units`.
-pub(super) fn objective_size(blocks: &[Block], data: &Data, units: &Units) -> f64 {
-    let columns = fit_logarithms(blocks, data, units).0.columns;
+pub(super) fn objective_size(blocks: &[Block], data: &Data, units: &Units, ranks: &Ranks) -> f64 {
+    let columns = fit_logarithms(blocks, data, units, ranks).0.columns;
     let terms = data.q.iter().zip(data.p.diagonal()).zip(columns);
     typical(terms.map(|((q, p), unit)| unit * q.abs().max(p * unit))).unwrap_or(1.0)
 }
 
 /// Whether magnitudes are as alike as chance leaves them, which puts a few near zero. Units show
 /// as a wide spread of the bulk, or as a gap.
-fn is_even(values: &[f64]) -> bool {
+fn is_even(values: &[f64], ranks: &Ranks) -> bool {
     let sizes = values.iter().filter(|value| value.is_normal()).map(|&value| exponent(value));
-    let (Some(least), Some(most)) = (sizes.clone().min(), sizes.clone().max()) else { return true };
+    let own = [sizes.clone().map(|size| -size).max(), sizes.clone().max()];
+    let [least, most] = ranks.maxima(own.map(|size| size.unwrap_or(i32::MIN.into()) as f64));
+    let (least, most) = (-least as i64, most as i64);
     if most - least <= EVEN_OCTAVES {
         return true;
     }
-    let mut counts = vec![0; (most - least + 1) as usize];
-    sizes.for_each(|size| counts[(size - least) as usize] += 1);
+    let mut counts = vec![0.0; (most - least + 1) as usize];
+    sizes.for_each(|size| counts[(size - least) as usize] += 1.0);
+    ranks.sum(&mut counts);
+    let counts: Vec<usize> = counts.into_iter().map(|count| count as usize).collect();
     let (total, mut below) = (counts.iter().sum::<usize>(), 0);
     let is_in_bulk = |&&count: &&usize| {
         below += count;
@@ -267,9 +301,20 @@ pub(super) fn exponent(value: f64) -> i64 {
 }
 
 /// Where the misfits in a column first leave a gap that is not harmless.
-fn lowest_gap(entries: &[Entry], column: usize, logs: &[f64]) -> f64 {
+fn lowest_gap(entries: &[Entry], column: usize, logs: &[f64], ranks: &Ranks) -> f64 {
     let entries = entries.iter().filter(|entry| entry.column as usize == column);
     let mut misfits: Vec<f64> = entries.map(|entry| entry.misfit(logs)).collect();
+    if ranks.is_split() {
+        // No process may hold them all, so they share the quarters that their own round up to.
+        const QUARTERS: usize = 4096;
+        let (mut is_met, middle) = (vec![0.0; QUARTERS], QUARTERS as f64 / 2.0);
+        let place = |misfit: f64| ((4.0 * misfit + middle).ceil() as usize).min(QUARTERS - 1);
+        misfits.drain(..).for_each(|misfit| is_met[place(misfit)] = 1.0);
+        ranks.max(&mut is_met);
+        misfits.extend(
+            (0..QUARTERS).filter(|&at| is_met[at] > 0.0).map(|at| (at as f64 - middle) / 4.0),
+        );
+    }
     misfits.sort_unstable_by(f64::total_cmp);
     misfits
         .windows(2)
@@ -285,8 +330,13 @@ impl Entry {
 }
 
 /// Moves `logs` towards the least weighted sum of squared misfits that the cones' ties allow, by
-/// preconditioned conjugate gradients.
-fn least_squares(blocks: &[Block], entries: &[Entry], logs: &mut [f64]) {
+/// preconditioned conjugate gradients. The unknowns after the `own` rows' belong to all `ranks`.
+fn least_squares(
+    blocks: &[Block],
+    entries: &[Entry],
+    logs: &mut [f64],
+    (own, ranks): (usize, &Ranks),
+) {
     // Adds up a weighted term of each entry by rows and columns. A tied row passes its sum on.
     fn gather(blocks: &[Block], entries: &[Entry], term: impl Fn(&Entry) -> f64, sums: &mut [f64]) {
         sums.fill(0.0);
@@ -305,19 +355,24 @@ fn least_squares(blocks: &[Block], entries: &[Entry], logs: &mut [f64]) {
             sums[tie.second] += (1.0 - tie.share) * sum;
         });
     }
+    let dot = |x: &[f64], y: &[f64]| {
+        ranks.sums([vector::dot(&x[..own], &y[..own])])[0] + vector::dot(&x[own..], &y[own..])
+    };
     let [mut inverses, mut residual, mut direction, mut image] =
         [(); 4].map(|()| vec![0.0; logs.len()]);
     gather(blocks, entries, |_| 1.0, &mut inverses);
+    ranks.sum(&mut inverses[own..]);
     inverses.iter_mut().filter(|sum| **sum > 0.0).for_each(|sum| *sum = sum.recip());
     gather(blocks, entries, |entry| -entry.misfit(logs), &mut residual);
+    ranks.sum(&mut residual[own..]);
     let mut last = f64::INFINITY;
     for _ in 0..MOST_FIT_STEPS {
         image.copy_from_slice(&residual);
         vector::scale_each(&inverses, &mut image);
-        if vector::norm_inf(&image) <= FIT_TOLERANCE {
+        if ranks.maxima([vector::norm_inf(&image)])[0] <= FIT_TOLERANCE {
             break;
         }
-        let size = vector::dot(&image, &residual);
+        let size = dot(&image, &residual);
         vector::scale(size / std::mem::replace(&mut last, size), &mut direction);
         vector::axpy(1.0, &image, &mut direction);
         for_each_tie(blocks, |tie| {
@@ -327,9 +382,11 @@ fn least_squares(blocks: &[Block], entries: &[Entry], logs: &mut [f64]) {
         let change =
             |entry: &Entry| direction[entry.row as usize] + direction[entry.column as usize];
         gather(blocks, entries, change, &mut image);
-        let length = size / vector::dot(&direction, &image);
-        vector::axpy(length, &direction, logs);
-        vector::axpy(-length, &image, &mut residual);
+        ranks.sum(&mut image[own..]);
+        let length = size / dot(&direction, &image);
+        // A vector kernel rounds by an entry's place, and the shared ones' places differ by process.
+        logs.iter_mut().zip(&direction).for_each(|(log, change)| *log += length * change);
+        residual.iter_mut().zip(&image).for_each(|(rest, change)| *rest -= length * change);
     }
 }
 
@@ -387,7 +444,7 @@ mod tests {
         let a = [[0.0, -1.0], [0.0, 0.0], [-1.0, 0.0], [-1.0, 0.0], [1.0, 0.0]];
         let (p, a) = (Sparse::zeros(2, 2, Layout::RowMajor).into(), Matrix::from(a).into_owned());
         let data = Data { p, q: vec![0.0, 1.0], a, b: vec![0.0, 1.0, 0.0, -level, limit] };
-        let (units, _, far) = from_data(&blocks, data).unwrap();
+        let (units, _, far) = from_data(&blocks, data, &Ranks::default()).unwrap();
         (units, far)
     }
 

@@ -10,6 +10,7 @@ use super::point::Point;
 use super::projector::Projector;
 use crate::program::certifier::{ConstraintSet, Room, Sum};
 use crate::program::proof::{Claim, Defect};
+use crate::program::split::Ranks;
 use crate::program::system::System;
 
 /// A candidate whose residual is a larger fraction of what it proves is not worth a projection.
@@ -69,7 +70,7 @@ impl<'a> Cones<'a> {
     /// iterates. But along a ray `d'A'y <= 0` for every `y` in the dual cones, whereas at a
     /// solution `A'y` cancels the cost, so few columns are left to try.
     pub(super) fn column_ray(&mut self) -> Result<Option<Vec<f64>>, Halt> {
-        let System { q, curvatures, .. } = &self.model.system;
+        let System { q, curvatures, ranks, .. } = &self.model.system;
         self.model.a().multiply_transposed(&self.point.y, &mut self.columns);
         let is_unbalanced =
             |&j: &usize| q[j] != 0.0 && curvatures[j] == 0.0 && self.columns[j] / q[j] > -0.5;
@@ -80,9 +81,8 @@ impl<'a> Cones<'a> {
             self.model.a().multiply(&d, &mut ad);
             let length = norm_inf(&ad);
             self.remove_slack(&mut ad)?;
-            if norm_inf(&ad) <= ENTRYWISE * length
-                && self.clean_ray(&[], (&mut ad, &mut []), &mut d)
-            {
+            let [outside, length] = ranks.maxima([norm_inf(&ad), length]);
+            if outside <= ENTRYWISE * length && self.clean_ray(&[], (&mut ad, &mut []), &mut d) {
                 return Ok(Some(d));
             }
         }
@@ -121,7 +121,8 @@ impl ConstraintSet for Cones<'_> {
     fn support(&mut self, y: &mut [f64]) -> Result<Option<Sum>, Halt> {
         let model = self.model;
         model.a().multiply_transposed(y, &mut self.columns);
-        if !(norm_inf(&self.columns) < -PROMISING * vector::dot(&model.b, y)) {
+        let [claim] = model.system.ranks.sums([vector::dot(&model.b, y)]);
+        if !(norm_inf(&self.columns) < -PROMISING * claim) {
             return Ok(None);
         }
         self.projector.project(model.blocks(), y, Side::Dual)?;
@@ -143,19 +144,17 @@ impl ConstraintSet for Cones<'_> {
     }
 
     fn clean_multipliers(&mut self, _: &[f64], (residual, _): Room<'_>, y: &mut [f64]) -> bool {
-        let (model, length) = (self.model, norm_inf(y));
+        let (model, ranks) = (self.model, &self.model.system.ranks);
+        let [length] = ranks.maxima([norm_inf(y)]);
         let is_proof = THRESHOLDS.into_iter().any(|threshold| {
             clean(model.blocks(), y, threshold * length, Side::Dual);
             model.a().multiply_transposed(y, residual);
             // The claim's terms count each entry at the same size as the residual's do.
             let sizes = magnitudes(model.blocks(), y);
-            let claim = Sum { terms: product(&model.b, &sizes).terms, ..product(&model.b, y) };
-            proves(
-                claim,
-                residual,
-                &absolute_transposed(model.a(), &sizes),
-                [&self.point.x, &self.best.x],
-            )
+            let own = [product(&model.b, y).value, product(&model.b, &sizes).terms];
+            let ([value, terms], prices) = (ranks.sums(own), [&self.point.x[..], &self.best.x]);
+            let columns = absolute_transposed(model.a(), &sizes);
+            proves(Sum { value, terms }, residual, &columns, prices, &Ranks::default())
         });
         vector::scale(f64::from(is_proof), y);
         is_proof
@@ -163,7 +162,8 @@ impl ConstraintSet for Cones<'_> {
 
     fn clean_ray(&mut self, _: &[f64], (residual, _): Room<'_>, d: &mut [f64]) -> bool {
         let (model, slack) = (self.model, &mut self.rows);
-        let length = norm_inf(d).max(norm_inf(slack));
+        let (ranks, prices) = (&model.system.ranks, [&self.point.y[..], &self.best.y]);
+        let [length] = ranks.maxima([norm_inf(d).max(norm_inf(slack))]);
         let is_proof = THRESHOLDS.into_iter().any(|threshold| {
             d.iter_mut().filter(|d| d.abs() <= threshold * length).for_each(|d| *d = 0.0);
             model.a().multiply(d, residual);
@@ -178,12 +178,7 @@ impl ConstraintSet for Cones<'_> {
             model.p().multiply(d, &mut self.columns);
             let curvature = vector::dot(d, &self.columns);
             curvature <= FLAT * product(d, &absolute_product(model.p(), d)).terms
-                && proves(
-                    product(&model.system.q, d),
-                    residual,
-                    &terms,
-                    [&self.point.y, &self.best.y],
-                )
+                && proves(product(&model.system.q, d), residual, &terms, prices, ranks)
         });
         vector::scale(f64::from(is_proof), d);
         self.has_ray = is_proof;
@@ -198,11 +193,18 @@ fn product(first: &[f64], second: &[f64]) -> Sum {
 }
 
 /// Whether `claim` is negative by more than `residual` can explain: at its `terms`, and at the
-/// prices of the current point or, if it is only rounding, of the best one.
-fn proves(claim: Sum, residual: &[f64], terms: &[f64], [current, best]: [&[f64]; 2]) -> bool {
+/// prices of the current point or, if it is only rounding, of the best one. `ranks` hold
+/// the residual's other entries.
+fn proves(
+    claim: Sum,
+    residual: &[f64],
+    terms: &[f64],
+    [current, best]: [&[f64]; 2],
+    ranks: &Ranks,
+) -> bool {
     let errors = residual.iter().zip(terms).map(|(residual, terms)| residual.abs() / terms);
-    let (error, proved) = (errors.fold(0.0, f64::max), -claim.value);
-    let withstands = |prices| product(residual, prices).terms < EXPLAINED * proved;
+    let ([error], proved) = (ranks.maxima([errors.fold(0.0, f64::max)]), -claim.value);
+    let withstands = |prices| ranks.sums([product(residual, prices).terms])[0] < EXPLAINED * proved;
     error <= ENTRYWISE
         && error * claim.terms < EXPLAINED * proved
         && (error * claim.terms <= ROUNDING * proved
@@ -213,6 +215,10 @@ fn proves(claim: Sum, residual: &[f64], terms: &[f64], [current, best]: [&[f64];
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn proves(claim: Sum, residual: &[f64], terms: &[f64], prices: [&[f64]; 2]) -> bool {
+        super::proves(claim, residual, terms, prices, &Ranks::default())
+    }
 
     #[test]
     fn a_residual_is_judged_by_its_own_terms_and_by_the_point() {

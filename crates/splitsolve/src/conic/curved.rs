@@ -10,8 +10,21 @@ use super::model::Model;
 use super::{Cone, Conic};
 use crate::hessian::Curvature;
 use crate::program::shell::{Outline, Prepared, Program, Shell};
+use crate::program::split::Ranks;
 use crate::qp::{Qp, QpAnalysis};
 use crate::{Result, Settings, Solution, hessian};
+
+/// One process's cones, and the processes that hold the others.
+pub(super) struct Part<'a> {
+    pub(super) problem: &'a Conic<'a>,
+    pub(super) ranks: Ranks,
+}
+
+impl<'a> Part<'a> {
+    fn whole(problem: &'a Conic<'a>) -> Self {
+        Self { problem, ranks: Ranks::default() }
+    }
+}
 
 /// Solves `problem`, which has been checked.
 pub(super) fn solve(
@@ -20,7 +33,7 @@ pub(super) fn solve(
     settings: &Settings,
 ) -> Result<Solution> {
     let mut solution = Solution::default();
-    shell.solve(problem, settings, &mut solution)?;
+    shell.solve(&Part::whole(problem), settings, &mut solution)?;
     Ok(solution)
 }
 
@@ -40,7 +53,7 @@ pub(super) fn update(
     if new_matrices && !(keeps_analysis && model.set_matrices(&whole_hessian(problem)?, problem)?)
         || !model.set_vectors(problem)
     {
-        shell.discard(problem);
+        shell.discard(&Part::whole(problem));
     } else if new_matrices {
         driver.reset_penalty(|_| ());
         interior_point.reread(model);
@@ -76,38 +89,43 @@ pub(super) fn analyze(problem: &Conic<'_>) -> Result<QpAnalysis> {
     if problem.is_matrix_free() {
         return problem.without_cones().analyze();
     }
-    let (lifting, a) = Lifting::new(problem, Splits::of(&Settings::default()))?;
+    let (lifting, a) = Lifting::new(problem, Splits::of(&Settings::default()), &Ranks::default())?;
     let (p, q) = (lifting.widen(&whole_hessian(problem)?)?, vec![0.0; lifting.variables]);
     let lifted = Qp { p: Some(p), a: Some(a), method: problem.method, ..Qp::new(q) };
     Ok(QpAnalysis { general_rows: problem.b.len(), ..lifted.analyze()? })
 }
 
-impl Program for Conic<'_> {
+impl Program for Part<'_> {
     type Kernel = ConeSplitting;
 
     fn outline(&self) -> Outline {
-        let has_bounds = self.lb.is_some() || self.ub.is_some();
-        Outline { rows: self.b.len(), variables: self.q.len(), has_bounds, maximize: self.maximize }
+        let Conic { q, b, lb, ub, maximize, .. } = self.problem;
+        let has_bounds = lb.is_some() || ub.is_some();
+        Outline { rows: b.len(), variables: q.len(), has_bounds, maximize: *maximize }
     }
 
     fn prepare(&self, run: &mut Run<'_>) -> std::result::Result<ConeSplitting, Halt> {
-        let p = checked_hessian(self, &mut || run.wants_to_stop());
-        let p =
-            p.map_err(|error| if run.wants_to_stop() { run.stopped() } else { error.into() })?;
+        let (Self { problem, ranks }, may_stop) = (self, !self.ranks.is_split());
+        let p = ranks.agree(checked_hessian(problem, &mut || may_stop && run.wants_to_stop()));
+        let p = p.map_err(|error| match may_stop && run.wants_to_stop() {
+            true => run.stopped(),
+            false => error.into(),
+        })?;
         let splits = Splits::of(run.settings);
-        let (lifting, a) = run.timed(|p| &mut p.scaling, |_| Lifting::new(self, splits))?;
-        run.check_limits()?;
+        let lifted = run.timed(|p| &mut p.scaling, |_| Lifting::new(problem, splits, ranks));
+        let (lifting, a) = ranks.agree(lifted)?;
         let p = match p {
             Entries::Stored(p) => Entries::Stored(lifting.widen(&p)?),
             free => free,
         };
-        Model::new(self, lifting, (p, a), run).map(ConeSplitting::new)
+        Model::new(problem, lifting, (p, a), ranks, run).map(ConeSplitting::new)
     }
 
     fn write_point(&self, kernel: &mut ConeSplitting, out: &mut Solution) -> Result<()> {
         let ConeSplitting { model, best, .. } = kernel;
         model.user_x(&best.x, &mut out.x);
         model.user_y(&mut best.y, &mut out.y, &mut out.y_bounds)?;
+        self.ranks.sum(&mut out.y_bounds);
         let mut slack = model.slack(&best.x);
         // An inequality that holds has its exact slack, and a cone the nearby one that lies in it.
         for Block { cone, rows, .. } in model.blocks() {
@@ -116,7 +134,7 @@ impl Program for Conic<'_> {
                 .for_each(|i| slack[i] = if is_inequality { slack[i].max(0.0) } else { best.s[i] });
         }
         model.units.unscale_slack(model.blocks(), &mut slack);
-        model.lifting.lower_slack(slack, self, &mut out.z);
+        model.lifting.lower_slack(slack, self.problem, &mut out.z);
         Ok(())
     }
 

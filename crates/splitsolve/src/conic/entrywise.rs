@@ -15,6 +15,7 @@ use super::balance::{absolute_product, absolute_transposed, exponent};
 use super::block::{Side, clean, magnitudes};
 use super::model::Model;
 use super::point::Point;
+use crate::program::split::Ranks;
 
 /// An entry of a residual may be this many tolerances of its own terms.
 const ENTRY_SLACK: f64 = 100.0;
@@ -58,8 +59,8 @@ impl Entries {
         [ax, px, aty]: [&[f64]; 3],
     ) -> (Self, Self, [f64; 2]) {
         let (Point { x, s, y }, b, q) = (point, &model.b, &model.system.q);
-        let sizes = magnitudes(model.blocks(), s);
-        let least_x = (LEAST_TERMS.0 * norm_inf(&sizes)).min(1.0);
+        let (sizes, ranks) = (magnitudes(model.blocks(), s), &model.system.ranks);
+        let least_x = (LEAST_TERMS.0 * ranks.maxima([norm_inf(&sizes)])[0]).min(1.0);
         let (sums, mut others) = (absolute_product(model.a(), x), other_terms(model, x, least_x));
         let pulls = absolute_transposed(model.a(), &magnitudes(model.blocks(), y));
         // Unlike a bound, a cone has a slack of its own to judge a row with one variable by.
@@ -75,37 +76,43 @@ impl Entries {
         let rows = Self::new(
             (0..s.len()).map(|i| s[i] - (b[i] - ax[i])).collect(),
             (0..s.len()).map(|i| sums[i] + sizes[i] + b[i].abs()).collect(),
-            (model, b, |row, _| row),
+            (model, b, false),
             unit,
         );
         // A distant origin adds to the terms, but not to the slacks. Far bounds say nothing.
         let length = sizes.iter().zip(&sums).map(|(s, sum)| s.min(FAR * sum)).fold(0.0, larger);
-        let row_error = rows.error(|i| match b[i] == 0.0 {
+        let [length] = ranks.maxima([length]);
+        let largest = |i: usize| match b[i] == 0.0 {
             true => length,
             // The constant may be one variable's level. Nor may an `x` that runs away drown it.
             false => length.min(others[i] + sizes[i]).min(FAR * (sizes[i] + b[i].abs() + unit(i))),
-        });
+        };
+        // A cone's other rows could absorb an error, so the terms count as its entries do.
+        let own: Vec<f64> = (0..s.len()).map(|i| rows.terms[i].min(largest(i))).collect();
+        let tied = magnitudes(model.blocks(), &own);
+        let [row_error] = ranks.maxima([rows.error(|i| tied[i])]);
+        drop((own, tied, sums, others, sizes));
 
         let curvatures = absolute_product(model.p(), x);
         let columns = Self::new(
             (0..x.len()).map(|j| px[j] + q[j] + aty[j]).collect(),
             (0..x.len()).map(|j| curvatures[j] + q[j].abs() + pulls[j]).collect(),
-            (model, q, |_, column| column),
+            (model, q, true),
             |j| change.map_or(1.0, |change| change.columns[j] * change.cost),
         );
         // From a centre, `x` is short and prices little, so its level must not count as a force.
-        let column_error = columns.error(|j| match change {
-            Some(_) => 1.0 + (px[j] + q[j]).abs() + pulls[j] + LEAST_CONSTANT * columns.terms[j],
-            None => f64::INFINITY,
+        let column_error = columns.error(|j| match (change, columns.terms[j]) {
+            (None, terms) => terms,
+            (_, terms) => terms.min(1.0 + (px[j] + q[j]).abs() + pulls[j] + LEAST_CONSTANT * terms),
         });
         (rows, columns, [row_error, column_error])
     }
 
-    /// The entries for the rows or the columns of `A`, as `pick` chooses. `unit` is the data's size in each.
+    /// The entries for the rows or the columns of `A`. `unit` is the data's size in each.
     fn new(
         residuals: Vec<f64>,
         terms: Vec<f64>,
-        (model, constants, pick): (&Model, &[f64], impl Fn(usize, usize) -> usize),
+        (model, constants, by_column): (&Model, &[f64], bool),
         unit: impl Fn(usize) -> f64,
     ) -> Self {
         let floor = |at: usize| {
@@ -115,32 +122,36 @@ impl Entries {
         let vanishes = |at: usize| constants[at] == 0.0 && terms[at] < LEAST_TERMS.1;
         if (0..terms.len()).any(vanishes) {
             // The mean of the binary exponents, which one outlying coefficient barely moves.
-            let mut exponents = vec![(0_i64, 0_i64); terms.len()];
+            let mut exponents = vec![[0.0; 2]; terms.len()];
             model.a().visit_entries(&mut |row, column, value| {
-                if vanishes(pick(row, column)) && value != 0.0 {
-                    let (sum, count) = &mut exponents[pick(row, column)];
-                    (*sum, *count) = (*sum + exponent(value), *count + 1);
+                let at = if by_column { column } else { row };
+                if vanishes(at) && value != 0.0 {
+                    let [sum, count] = exponents[at];
+                    exponents[at] = [sum + exponent(value) as f64, count + 1.0];
                 }
             });
-            for (floor, (sum, count)) in
-                floors.iter_mut().zip(exponents).filter(|(_, (_, count))| *count > 0)
-            {
-                *floor = (LEAST_TERMS.0 * 2_f64.powi((sum / count) as i32))
-                    .clamp(LEAST_CONSTANT, LEAST_TERMS.1);
+            if by_column {
+                model.system.ranks.sum(exponents.as_flattened_mut());
+            }
+            for (floor, [sum, count]) in floors.iter_mut().zip(exponents) {
+                if count > 0.0 {
+                    let coefficient = 2_f64.powi((sum / count) as i32);
+                    *floor = (LEAST_TERMS.0 * coefficient).clamp(LEAST_CONSTANT, LEAST_TERMS.1);
+                }
             }
         }
         Self { residuals, terms, floors }
     }
 
-    /// The worst relative error, where the terms of each entry count as at most `largest`. Above
-    /// its floor an entry has a size of its own, which may be far below the unit that it was given.
-    fn error(&self, largest: impl Fn(usize) -> f64) -> f64 {
-        let scale = |at: usize| match (self.terms[at], self.floors[at]) {
+    /// The worst error beside `size`, which is what counts of an entry's terms. Above its floor an
+    /// entry has a size of its own, which may be far below the unit that it was given.
+    fn error(&self, size: impl Fn(usize) -> f64) -> f64 {
+        let least = |at: usize| match (self.terms[at], self.floors[at]) {
             (terms, floor) if terms <= floor => floor,
-            (terms, floor) => terms.min(largest(at)).max(floor * terms.min(1.0)),
+            (terms, floor) => floor * terms.min(1.0),
         };
-        let errors = (0..self.terms.len()).map(|at| self.residuals[at].abs() / scale(at));
-        errors.fold(0.0, f64::max) / ENTRY_SLACK
+        let error = |at: usize| self.residuals[at].abs() / size(at).max(least(at));
+        (0..self.terms.len()).map(error).fold(0.0, f64::max) / ENTRY_SLACK
     }
 
     /// Whether these columns balance only thanks to multipliers that must be zero.
@@ -213,8 +224,9 @@ pub(super) fn complementarity(
     whole: f64,
 ) -> (f64, f64) {
     let unit = model.change.as_ref().map_or(1.0, |change| change.cost);
-    let typical =
-        (median(&rows.terms) * median(&columns.terms)).max(unit.min(1.0)).max(LEAST_SHARE * whole);
+    let ranks = &model.system.ranks;
+    let typical = median(&rows.terms, ranks) * median(&columns.terms, &Ranks::default());
+    let typical = typical.max(unit.min(1.0)).max(LEAST_SHARE * whole);
     let (mut worst, mut degrees) = (0.0_f64, 0.0);
     for block in model.blocks() {
         let (width, degree) = match block.cone {
@@ -232,12 +244,21 @@ pub(super) fn complementarity(
             degrees += degree;
         }
     }
-    (worst / PRODUCT_SLACK, degrees * typical)
+    (ranks.maxima([worst])[0] / PRODUCT_SLACK, ranks.sums([degrees])[0] * typical)
 }
 
-fn median(values: &[f64]) -> f64 {
-    if values.is_empty() {
-        return 0.0;
-    }
-    *values.to_vec().select_nth_unstable_by(values.len() / 2, f64::total_cmp).1
+/// The median of magnitudes, to the middle of its octave. `ranks` hold the other values.
+fn median(values: &[f64], ranks: &Ranks) -> f64 {
+    // The scaled terms lie within this many of 1, unless they are rounding.
+    const OCTAVES: i64 = 64;
+    let mut counts = [0; 2 * OCTAVES as usize];
+    let place = |value: f64| (exponent(value) + OCTAVES).clamp(0, 2 * OCTAVES - 1) as usize;
+    values.iter().for_each(|&value| counts[place(value)] += 1);
+    ranks.add_counts(&mut counts);
+    let (half, mut seen) = (counts.iter().sum::<u64>() / 2, 0);
+    let middle = counts.iter().position(|count| {
+        seen += count;
+        seen > half
+    });
+    middle.filter(|&at| at > 0).map_or(0.0, |at| (at as f64 - OCTAVES as f64 + 0.5).exp2())
 }

@@ -12,6 +12,7 @@ use super::model::Model;
 use super::point::Point;
 use crate::Result;
 use crate::program::descent::{Candidate, Descent};
+use crate::program::split::Ranks;
 use crate::program::stopping::{Gap, Side, VANISHING, judge};
 use crate::program::system::System;
 
@@ -23,9 +24,11 @@ const OWN_TERMS: f64 = 1e-5;
 /// to this fraction of its terms.
 const CANCELLED: f64 = 1e-11;
 
-/// The tests of single entries cost several checks, and seldom excuse a point that fails by the
-/// user's norms. So ADMM tries one such point in this many.
-const NEAR_MISSES_PER_TEST: usize = 8;
+/// The tests of single entries cost several checks. After a refusal, their error is taken to fall
+/// with the norms', and ADMM tries again once that is within this factor of the tolerance,
+const HOPEFUL: f64 = 1.5;
+/// or after this many checks.
+const LONGEST_WAIT: usize = 6;
 
 /// Measures points, and keeps the products that this leaves behind.
 #[derive(Clone, Debug)]
@@ -42,8 +45,8 @@ pub(super) struct Gauge {
     gap_floor: f64,
     /// The size that the data suggests for the objective, once a verdict has rested on that.
     pub(super) objective_size: Option<f64>,
-    /// Points that have passed on the scaled data, and failed by the user's norms.
-    near_misses: usize,
+    /// The last refusal's error over that of the norms, and the checks that it still stands for.
+    refusal: (f64, usize),
 }
 
 impl Gauge {
@@ -61,7 +64,7 @@ impl Gauge {
             gap_scale: 1.0,
             gap_floor: 0.0,
             objective_size: None,
-            near_misses: 0,
+            refusal: (0.0, 0),
         }
     }
 
@@ -81,7 +84,7 @@ impl Gauge {
         tol: f64,
     ) -> Result<Measures> {
         self.multiply(model, point);
-        self.near_misses = 0;
+        self.refusal = (0.0, 0);
         self.measure_iterate(model, point, tol)
     }
 
@@ -101,19 +104,32 @@ impl Gauge {
             && model.has_entries
         {
             self.objective_size = Some(
-                objective_size(model.blocks(), &model.data_for_sizes()?, &model.units).min(1.0),
+                objective_size(
+                    model.blocks(),
+                    &model.data_for_sizes()?,
+                    &model.units,
+                    &model.system.ranks,
+                )
+                .min(1.0),
             );
             lifted = self.norms(model, point);
         }
         if !(lifted.entrywise <= tol) {
             return Ok(lifted);
         }
-        if !lifted.passes(tol) && model.lifting.splits.is_empty() {
-            self.near_misses += 1;
-            if self.near_misses % NEAR_MISSES_PER_TEST != 1 {
-                return Ok(lifted);
-            }
+        let expected = self.refusal.0 * lifted.error();
+        if self.refusal.1 > 0 && expected > HOPEFUL * tol {
+            self.refusal.1 -= 1;
+            return Ok(Measures { entrywise: expected, ..lifted });
         }
+        let measures = self.in_full(model, point, lifted)?;
+        let error = Measures { veto: None, ..measures }.error();
+        self.refusal = (error / lifted.error(), if error > tol { LONGEST_WAIT } else { 0 });
+        Ok(measures)
+    }
+
+    /// Measures a point that has passed by norms as the user would get it, and entry by entry.
+    fn in_full(&mut self, model: &Model, point: &Point, lifted: Measures) -> Result<Measures> {
         if model.lifting.splits.is_empty() {
             return Ok(self.by_entries(model, point, lifted));
         }
@@ -148,6 +164,9 @@ impl Gauge {
             [&self.px, &model.system.q, &self.aty, &self.inverse_units, &self.offset],
             |px, q, aty| (px + q + aty, px.abs().max(q.abs())),
         );
+        let ranks = &model.system.ranks;
+        [rows.scaled.value, rows.scaled.scale, rows.user_residual, rows.user_size] = ranks
+            .maxima([rows.scaled.value, rows.scaled.scale, rows.user_residual, rows.user_size]);
         // With no objective every multiplier tends to zero, and nothing is left to vanish beside.
         let least = if cols.scaled.scale > 0.0 { VANISHING } else { 1.0 };
         rows.scaled.scale = rows.scaled.scale.max(VANISHING);
@@ -174,12 +193,14 @@ impl Gauge {
                 )
             },
         );
+        let [slack, support, effect] = ranks.sums([slack, vector::dot(y, &model.b), rows.effect]);
+        rows.effect = effect;
         let gap = Gap {
             value: slack + stationarity,
             magnitude,
             xpx: vector::dot(x, &self.px),
             qx: vector::dot(x, &model.system.q),
-            support: vector::dot(y, &model.b),
+            support,
             floor: least * self.objective_size.unwrap_or(1.0) * (x.len().max(1) as f64).sqrt(),
         };
         let (mut measures, gap_scale) = judge(rows, cols, gap, model.system.cost);
@@ -248,7 +269,8 @@ impl Gauge {
                 vector::scale_each(&self.inverse_units, values);
                 vector::scale(units.cost.recip(), values);
             }
-            measures.dual = beside_norm(&columns, measures.dual.scale, f64::INFINITY);
+            measures.dual =
+                beside_norm(&columns, [measures.dual.scale, f64::INFINITY], &Ranks::default());
             if model.change.is_some() {
                 // The gap as the user would compute it: from the origin, not from the centre.
                 let terms =
@@ -264,7 +286,11 @@ impl Gauge {
             lifting.rotate(values);
         }
         // A distant origin adds to `Ax`, but must not excuse the rows that it does not reach.
-        let primal = beside_norm(&rows, 1.0 + norm_inf(&ax), 1.0 + norm_inf(&s));
+        let primal = beside_norm(
+            &rows,
+            system.ranks.maxima([norm_inf(&ax), norm_inf(&s)]).map(|norm| 1.0 + norm),
+            &system.ranks,
+        );
         Measures { primal, ..measures }
     }
 }
@@ -279,11 +305,14 @@ fn is_lost_in_rounding(model: &Model, x: &[f64], objective: f64) -> bool {
 
 /// The largest of `residuals`, with the scale at which it is as wrong as the worst of them is
 /// beside `norm` and its own `terms`. The norm counts only until it is far above those and `length`.
-fn beside_norm(Entries { residuals, terms, .. }: &Entries, norm: f64, length: f64) -> Residual {
+fn beside_norm(
+    Entries { residuals, terms, .. }: &Entries,
+    [norm, length]: [f64; 2],
+    ranks: &Ranks,
+) -> Residual {
     let scale = |terms: f64| norm.min(FAR * (length + terms)) + OWN_TERMS * terms;
     let errors = residuals.iter().zip(terms).map(|(r, terms)| r.abs() / scale(terms.abs()));
-    let largest = norm_inf(residuals);
-    let worst = errors.fold(0.0, f64::max);
+    let [largest, worst] = ranks.maxima([norm_inf(residuals), errors.fold(0.0, f64::max)]);
     Residual::new(largest, if worst > 0.0 { largest / worst } else { norm })
 }
 

@@ -19,6 +19,7 @@ use super::{Cone, Conic};
 use crate::functions::rotate;
 use crate::operators::Operator;
 use crate::program::INFINITE_BOUND;
+use crate::program::split::Ranks;
 use crate::{Result, Settings};
 
 /// Inequalities are cut into blocks of this many, so that threads can share them.
@@ -84,11 +85,18 @@ type Triplets = Vec<(usize, usize, f64)>;
 
 impl Lifting {
     /// The lifting of `problem`, and the lifted `A`. A matrix-free one's rows are left empty.
-    pub(super) fn new(problem: &Conic<'_>, splits: Splits) -> Result<(Self, Matrix<'static>)> {
+    /// Among several processes the first takes the bounds, and none may add variables.
+    pub(super) fn new(
+        problem: &Conic<'_>,
+        splits: Splits,
+        ranks: &Ranks,
+    ) -> Result<(Self, Matrix<'static>)> {
         let (n, user_rows, has_entries) =
             (problem.q.len(), problem.b.len(), problem.a_operator.is_none());
         let (a, splits) = match has_entries {
-            true if problem.p_operator.is_none() => (problem.a.to_sparse(Layout::RowMajor), splits),
+            true if problem.p_operator.is_none() && !ranks.is_split() => {
+                (problem.a.to_sparse(Layout::RowMajor), splits)
+            }
             true => (problem.a.to_sparse(Layout::RowMajor), Splits::Never),
             false => (Sparse::zeros(user_rows, n, Layout::RowMajor), Splits::Never),
         };
@@ -127,7 +135,9 @@ impl Lifting {
             }
         }
         lifting.general = lifting.sources.len();
-        lifting.push_inequalities(singles.into_iter().chain(finite_bounds(problem)));
+        lifting.push_inequalities(
+            singles.into_iter().chain(finite_bounds(problem).filter(|_| ranks.rank() == 0)),
+        );
         let a = lifting.matrix(&a)?;
         Ok((lifting, a))
     }
@@ -445,7 +455,7 @@ mod tests {
         // The slack is `(t + 1, 2x, t - 1)`.
         let (a, b) = ([[0.0, -1.0], [-2.0, 0.0], [0.0, -1.0]], vec![1.0, 0.0, -1.0]);
         let problem = Conic::new(vec![0.0, 1.0], a, b, [Cone::SecondOrder(3)]);
-        let (lifting, a) = Lifting::new(&problem, Splits::Never).unwrap();
+        let (lifting, a) = Lifting::new(&problem, Splits::Never, &Ranks::default()).unwrap();
         assert!(lifting.blocks[0].is_rotated);
         assert_eq!(a.values().len(), 2);
         let mut slack = vec![0.0; 3];

@@ -25,36 +25,49 @@ const NEAR: f64 = 10.0;
 pub(super) struct Bounds {
     lower: Vec<f64>,
     upper: Vec<f64>,
+    /// Whether each single row takes its bound's multiplier. Among all processes, one row does.
+    is_tightest: Vec<bool>,
     /// A variable whose bounds cross.
     crossed: Option<usize>,
 }
 
 impl Bounds {
-    fn of(model: &Model) -> Self {
-        let len = model.system.q.len();
-        let [mut lower, mut upper] = [f64::NEG_INFINITY, f64::INFINITY].map(|side| vec![side; len]);
-        for (row, j, entry) in model.system.single_rows() {
-            match model.b[row] / entry {
-                limit if entry < 0.0 => lower[j] = lower[j].max(limit),
-                limit => upper[j] = upper[j].min(limit),
-            }
-        }
+    fn of(Model { system, b, .. }: &Model) -> Self {
+        let (len, ranks) = (system.q.len(), &system.ranks);
+        // The lower bounds and then the negated upper ones, so that the greatest is the tightest.
+        let rows = || {
+            let rows = system.single_rows();
+            rows.map(|(row, j, entry)| {
+                (if entry < 0.0 { j } else { len + j }, -b[row] / entry.abs())
+            })
+        };
+        let mut lower = vec![f64::NEG_INFINITY; 2 * len];
+        rows().for_each(|(at, limit)| lower[at] = lower[at].max(limit));
+        ranks.max(&mut lower);
+        let (mut owners, own) = (vec![0.0; 2 * len], ranks.rank() as f64 + 1.0);
+        rows().filter(|&(at, limit)| lower[at] == limit).for_each(|(at, _)| owners[at] = own);
+        ranks.max(&mut owners);
+        let takes = |(at, limit): (usize, f64)| {
+            lower[at] == limit && std::mem::take(&mut owners[at]) == own
+        };
+        let is_tightest = rows().map(takes).collect();
+        let upper: Vec<f64> = lower.drain(len..).map(|limit| -limit).collect();
+        lower.shrink_to_fit();
         let crossed = (0..len).find(|&j| lower[j] - upper[j] > CROSSING * lower[j].abs());
-        Self { lower, upper, crossed }
+        Self { lower, upper, is_tightest, crossed }
+    }
+
+    /// The row, the column and the entry of each row that takes a multiplier.
+    fn rows(&self, model: &Model) -> impl Iterator<Item = (usize, usize, f64)> {
+        model.system.single_rows().zip(&self.is_tightest).filter(|row| *row.1).map(|row| row.0)
     }
 
     /// Writes the multipliers that prove a crossing, if there is one.
     pub(super) fn prove_crossed(&self, model: &Model, y: &mut [f64]) -> bool {
         let Some(crossed) = self.crossed else { return false };
         y.fill(0.0);
-        for (limit, sign) in [(self.lower[crossed], -1.0), (self.upper[crossed], 1.0)] {
-            let sets = |&(row, j, entry): &(usize, usize, f64)| {
-                j == crossed && sign * entry > 0.0 && model.b[row] / entry == limit
-            };
-            if let Some((row, _, entry)) = model.system.single_rows().find(sets) {
-                y[row] = sign / entry;
-            }
-        }
+        let rows = self.rows(model).filter(|&(_, j, _)| j == crossed);
+        rows.for_each(|(row, _, entry)| y[row] = entry.abs().recip());
         true
     }
 }
@@ -82,13 +95,15 @@ impl ConeSplitting {
         point.y[model.lifting.general..].fill(0.0);
         gauge.multiply(model, point);
         let (Point { x, s, y }, q) = (point, &model.system.q);
-        for (row, j, entry) in model.system.single_rows() {
-            let multiplier = -(gauge.px[j] + q[j] + gauge.aty[j]) / entry;
-            let limit = if entry < 0.0 { bounds.lower[j] } else { bounds.upper[j] };
-            if multiplier > 0.0 && (x[j] - limit).abs() <= NEAR && model.b[row] / entry == limit {
-                (y[row], gauge.aty[j]) = (multiplier, gauge.aty[j] + entry * multiplier);
-            }
+        let absorbed = |j: usize, aty: f64| {
+            let gradient = gauge.px[j] + q[j] + aty;
+            let limit = if gradient > 0.0 { bounds.lower[j] } else { bounds.upper[j] };
+            if (x[j] - limit).abs() <= NEAR { gradient } else { 0.0 }
+        };
+        for (row, j, entry) in bounds.rows(model) {
+            y[row] = (-absorbed(j, gauge.aty[j]) / entry).max(0.0);
         }
+        gauge.aty.iter_mut().enumerate().for_each(|(j, aty)| *aty -= absorbed(j, *aty));
         s.iter_mut().zip(&model.b).zip(&gauge.ax).for_each(|((s, b), ax)| *s = b - ax);
         projector.project(model.blocks(), s, Side::Primal)
     }
@@ -116,11 +131,11 @@ impl Linearized for ConeSplitting {
         };
         projected.map_err(|_| run.stopped())?;
         if !record {
-            return Ok(f64::NAN);
+            return system.ranks.book(run).map(|()| f64::NAN);
         }
         let residual = iteration.residual(x, y, columns, rows);
         iteration.complete(y, weight);
-        Ok(residual)
+        system.ranks.book(run).map(|()| residual)
     }
 
     fn restart(&mut self, run: &mut Run<'_>) -> std::result::Result<(), Halt> {

@@ -39,6 +39,7 @@ mod point;
 mod problem;
 mod projector;
 mod solver;
+mod split;
 mod units;
 
 pub use crate::functions::Cone;

@@ -15,6 +15,7 @@ use super::units::{Data, Units};
 use crate::Result;
 use crate::evidence::Magnitudes;
 use crate::program::choice::{Choice, Chosen};
+use crate::program::split::Ranks;
 use crate::program::stopping::Cost;
 use crate::program::system::{System, curvatures};
 use crate::program::update::{has_drifted, in_pattern_of};
@@ -36,7 +37,7 @@ pub(super) struct Model {
     pub(super) center: Vec<f64>,
     /// Whether some variable's lower bound lies above its upper one.
     pub(super) has_crossed_bounds: bool,
-    /// Whether the entries of `A` are known.
+    /// Whether the entries of `A` are known, on every process.
     pub(super) has_entries: bool,
     /// The sizes of the rows and columns before and after scaling.
     pub(super) magnitudes: [Option<Magnitudes>; 2],
@@ -56,6 +57,7 @@ impl Model {
         problem: &Conic<'_>,
         lifting: Lifting,
         (p, a): (Entries, Matrix<'static>),
+        ranks: &Ranks,
         run: &mut Run<'_>,
     ) -> std::result::Result<Self, Halt> {
         let (started, is_scaled, blocks) = (run.seconds(), run.settings.scales(), &lifting.blocks);
@@ -69,17 +71,22 @@ impl Model {
                 (Sparse::diagonal(sizes, Layout::RowMajor).into(), Some(free))
             }
         };
-        let free_a = problem.a_operator.as_ref().map(|a| lifting.operator(a)).transpose()?;
+        let free_a =
+            ranks.agree(problem.a_operator.as_ref().map(|a| lifting.operator(a)).transpose())?;
         let free_a = free_a.map(|a| Entries::Free(MatrixFree::new("A", a, false)));
         let data = Data { p, q, a, b: lifting.right_hand_side(problem) };
+        let has_entries = !ranks.any(free_a.is_some());
         let (units, Data { p, q, a, b }, far) = match &free_a {
             _ if !is_scaled => (Units::identity(&data), data, Vec::new()),
-            Some(a) => balance::from_products(blocks, data, a.products())?,
-            None => balance::from_data(blocks, data)?,
+            Some(a) => balance::from_products(blocks, data, a.products(), ranks)?,
+            None if has_entries => balance::from_data(blocks, data, ranks)?,
+            None => {
+                let general = first_rows(&data.a, lifting.general)?;
+                balance::from_products(blocks, data, &general, ranks)?
+            }
         };
-        let has_entries = free_a.is_none();
         let magnitudes = [(has_entries, &problem.a), (has_entries && is_scaled, &a)]
-            .map(|(is_known, a)| is_known.then(|| Magnitudes::of(a)));
+            .map(|(is_known, a)| is_known.then(|| magnitudes_over(a, ranks)));
         let (columns, singles) = (&units.columns, single_rows(&a, lifting.general));
         let p = free_p.map_or(Entries::Stored(p), |p| p.scaled(units.cost, columns, columns));
         let a = free_a.map_or(Entries::Stored(a), |a| {
@@ -87,10 +94,13 @@ impl Model {
             a.scaled(1.0, &factors, columns)
         });
         run.profile.scaling += run.seconds() - started;
-        run.check_limits()?;
+        // Processes that stopped at different moments would no longer be in step.
+        if !ranks.is_split() {
+            run.check_limits()?;
+        }
 
         let projection = blocks.iter().map(|block| block.cone.projection_work()).sum();
-        let (method, trial) = (problem.method, !run.settings.textbook);
+        let (method, trial) = (ranks.method(problem.method)?, !run.settings.textbook);
         let choose = |_: &mut Run<'_>| Choice::beside_projection(projection, (p, a), method, trial);
         let mut chosen = run.timed(|profile| &mut profile.factorization, choose)?;
         if let Chosen::Linearize(_, Entries::Stored(a), _) = &mut chosen
@@ -100,10 +110,11 @@ impl Model {
         }
         let cost = Cost { factor: units.cost, constant: problem.constant, sense: problem.sense() };
         let mut system = System::of(chosen, cost, run);
-        if !system.is_direct() && lifting.general < b.len() {
+        system.split_over(ranks);
+        if !system.is_direct() && ranks.any(lifting.general < b.len()) {
             system.append_single_rows(singles.0, singles.1);
         }
-        system.take_failure()?;
+        ranks.agree(system.take_failure())?;
         let mut model = Self {
             center: vec![0.0; q.len()],
             system,
@@ -118,7 +129,6 @@ impl Model {
         };
         model.system.q = q;
         model.scaled_for = is_scaled.then(|| (far.clone(), model.sizes(&far)));
-        run.check_limits()?;
         Ok(model)
     }
 
@@ -314,6 +324,15 @@ impl Model {
         }
         Ok(())
     }
+}
+
+/// The extreme rows and columns of a matrix whose other rows `ranks` hold.
+fn magnitudes_over(a: &Matrix<'_>, ranks: &Ranks) -> Magnitudes {
+    let (rows, mut columns) = Equilibration::identity(a.rows(), a.cols()).sizes(None, a);
+    ranks.max(&mut columns);
+    let mut magnitudes = Magnitudes::from_norms(&rows, &columns);
+    magnitudes.rows = ranks.spread(magnitudes.rows, rows.len());
+    magnitudes
 }
 
 /// The columns and the entries of the rows from `first` on.

@@ -1,10 +1,6 @@
 //! The data of a cone program.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
-use splitsolve_core::Reduce;
 use splitsolve_linalg::{KktMethod, Layout, Matrix, Sparse, Storage};
 
 use super::curved;
@@ -102,20 +98,6 @@ impl<'a> Conic<'a> {
             return Ok(linear::with_slack(linear::qp(self).solve(settings)?, &self.b));
         }
         curved::solve(&mut Shell::default(), self, settings)
-    }
-
-    /// Solves a problem whose cones are split over processes. Each passes its own cones with their
-    /// rows, and the same `P`, `q`, `lb` and `ub`.
-    pub fn solve_on(
-        &self,
-        reduce: Arc<dyn Reduce>,
-        checkpoint: Option<&Path>,
-        settings: &Settings,
-    ) -> Result<Solution> {
-        if reduce.size() > 1 || checkpoint.is_some() {
-            return Err(Error::invalid("a cone program takes one process and no checkpoint"));
-        }
-        self.solve(settings)
     }
 
     /// Checks the data and analyses the linear system, without solving.

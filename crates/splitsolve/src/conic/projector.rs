@@ -27,6 +27,9 @@ pub(super) struct Projector {
     pub(super) work: f64,
     /// Whether one cone is most of that. It then stays on the thread that can be asked to stop.
     is_lopsided: bool,
+    /// Whether other processes would wait for this one. It then neither stops nor fails, and leaves
+    /// NaN where it could not project.
+    is_awaited: bool,
 }
 
 /// Consecutive cones that one thread projects.
@@ -40,7 +43,7 @@ struct Task {
 }
 
 impl Projector {
-    pub(super) fn new(blocks: &[Block]) -> Self {
+    pub(super) fn new(blocks: &[Block], is_awaited: bool) -> Self {
         let work: f64 = blocks.iter().map(|block| block.cone.projection_work()).sum();
         let (mut tasks, mut first, mut load) = (Vec::new(), 0, 0.0);
         for (block, end) in blocks.iter().zip(1..) {
@@ -56,7 +59,7 @@ impl Projector {
             }
         }
         let is_lopsided = blocks.iter().any(|block| block.cone.projection_work() > LOPSIDED * work);
-        Self { tasks, work, is_lopsided }
+        Self { tasks, work, is_lopsided, is_awaited }
     }
 
     /// Projects `values` in place, onto the cones or their duals.
@@ -80,7 +83,7 @@ impl Projector {
         stop: Stop<'_>,
     ) -> Result<()> {
         let (mut others, combine) = then.unwrap_or((&mut [], &|_, _, _| ()));
-        let is_shared = !self.is_lopsided && self.tasks.len() > 1;
+        let (is_shared, is_awaited) = (!self.is_lopsided && self.tasks.len() > 1, self.is_awaited);
         let mut parts = self.tasks.iter_mut().map(|task| {
             let [own, other] = [values.len(), others.len()].map(|len| ..task.rows.min(len));
             let own = values.split_off_mut(own).unwrap_or_default();
@@ -89,7 +92,12 @@ impl Projector {
         });
         let work = |(task, own, other): (&mut Task, &mut [f64], &mut [f64]), stop: Stop<'_>| {
             let first = blocks[task.blocks.start].rows.start;
-            task.project(blocks, own, side, stop).map(|()| combine(first, own, other))
+            match task.project(blocks, own, side, &mut || !is_awaited && stop()) {
+                Err(_) if is_awaited => own.fill(f64::NAN),
+                outcome => outcome?,
+            }
+            combine(first, own, other);
+            Result::Ok(())
         };
         // An indexed multiply-add takes the time of about four streamed operations.
         let operations = 4 * self.work as usize;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use splitsolve_linalg::{Coefficients, Layout, Matrix, Result, Sparse};
+use splitsolve_linalg::{Coefficients, Layout, Matrix, Result, Sparse, vector};
+
+use super::split::Ranks;
 
 /// The general rows, and below them one row for each of `columns`.
 #[derive(Clone, Debug)]
@@ -10,6 +12,7 @@ pub(crate) struct WithSingleRows {
     pub(super) general: Arc<dyn Coefficients>,
     pub(super) columns: Vec<u32>,
     pub(super) values: Vec<f64>,
+    pub(super) ranks: Ranks,
 }
 
 impl WithSingleRows {
@@ -17,6 +20,20 @@ impl WithSingleRows {
     pub(super) fn entries(&self) -> impl Iterator<Item = (usize, usize, f64)> {
         let entries = (self.first()..).zip(&self.columns).zip(&self.values);
         entries.map(|((row, &col), &value)| (row, col as usize, value))
+    }
+
+    /// Adds the single rows' part of `A'y`, of all processes, with `term` applied to each product.
+    fn add_transposed(&self, y: &[f64], out: &mut [f64], term: impl Fn(f64) -> f64) {
+        let add = |sums: &mut [f64]| {
+            self.entries().for_each(|(row, col, value)| sums[col] += term(value * y[row]));
+        };
+        if !self.ranks.is_split() {
+            return add(out);
+        }
+        let mut sums = vec![0.0; out.len()];
+        add(&mut sums);
+        self.ranks.sum(&mut sums);
+        vector::axpy(1.0, &sums, out);
     }
 
     fn first(&self) -> usize {
@@ -36,7 +53,7 @@ impl Coefficients for WithSingleRows {
 
     fn multiply_transposed(&self, y: &[f64], out: &mut [f64]) {
         self.general.multiply_transposed(&y[..self.first()], out);
-        self.entries().for_each(|(row, col, value)| out[col] += value * y[row]);
+        self.add_transposed(y, out, |term| term);
     }
 
     fn multiply_absolute(&self, x: &[f64], out: &mut [f64]) {
@@ -46,7 +63,7 @@ impl Coefficients for WithSingleRows {
 
     fn multiply_absolute_transposed(&self, y: &[f64], out: &mut [f64]) {
         self.general.multiply_absolute_transposed(&y[..self.first()], out);
-        self.entries().for_each(|(row, col, value)| out[col] += (value * y[row]).abs());
+        self.add_transposed(y, out, f64::abs);
     }
 
     fn visit_entries(&self, visit: &mut dyn FnMut(usize, usize, f64)) {

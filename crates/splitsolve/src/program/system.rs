@@ -84,7 +84,7 @@ impl System {
     pub(crate) fn append_single_rows(&mut self, columns: Vec<u32>, values: Vec<f64>) {
         let (rows, general) = (self.rows() + values.len(), self.iteration().0.a.clone());
         (self.rho, self.inverse_rho) = (vec![0.0; rows + self.q.len()], vec![0.0; rows]);
-        self.whole = Some(WithSingleRows { general, columns, values });
+        self.whole = Some(WithSingleRows { general, columns, values, ranks: self.ranks.clone() });
     }
 
     /// The row, the column and the entry of each of those, until the system takes a factor.

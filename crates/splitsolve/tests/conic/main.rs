@@ -1,5 +1,9 @@
 //! The projections, seen through problems whose solution is one.
 
+mod split;
+#[path = "../common/threads.rs"]
+mod threads;
+
 use splitsolve::conic::{Cone, Conic};
 use splitsolve::{Layout, Settings, Sparse, Status};
 

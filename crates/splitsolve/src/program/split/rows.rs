@@ -39,6 +39,10 @@ impl<A: Deref<Target: Coefficients> + Debug + Send + Sync> Coefficients for OwnR
         self.0.update(x, out, room, combine);
     }
 
+    fn visit_entries(&self, visit: &mut dyn FnMut(usize, usize, f64)) {
+        self.0.visit_entries(visit);
+    }
+
     fn to_matrix(&self) -> Result<Matrix<'_>> {
         self.0.to_matrix()
     }
