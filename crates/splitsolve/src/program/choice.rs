@@ -13,9 +13,10 @@ use crate::{Error, Result};
 /// A factor with more entries than this, about 4 GB, is taken not to fit.
 const LARGEST_FACTOR: f64 = 5e8;
 
-/// The factorisations and the solves of a usual run that ends with interior-point steps.
-const FACTORIZATIONS: f64 = 25.0;
-const SOLVES: f64 = 200.0;
+/// The factorisations of a usual run: on an LP, which ends with interior-point steps, and on a QP,
+/// which often needs none. Each serves several solves.
+const FACTORIZATIONS: [f64; 2] = [20.0, 10.0];
+const SOLVES: f64 = 8.0;
 
 /// Linearized ADMM first gets this share of a factorised run's work,
 const TRIAL_SHARE: f64 = 0.1;
@@ -30,6 +31,7 @@ pub(crate) struct Choice {
     /// The ordering, once the estimate has made that worth its time.
     analysis: Option<KktAnalysis>,
     is_forced: bool,
+    factorizations: f64,
     /// The work of an iteration.
     unit: f64,
     rate: Rate,
@@ -92,7 +94,8 @@ impl Choice {
         // Slicing halves the work of a sparse product.
         let unit = a.work() + 0.5 * p.work() + 2.0 * (rows + variables) as f64;
         let (price, rate) = (f64::INFINITY, Rate::default());
-        Self { price, analysis: None, is_forced, unit, rate, begun: 0, review: 0.0 }
+        let factorizations = FACTORIZATIONS[usize::from(p.work() > 0.0)];
+        Self { price, analysis: None, is_forced, factorizations, unit, rate, begun: 0, review: 0.0 }
     }
 
     /// The method of a factorised run on these matrices, if that costs at most `budget` iterations.
@@ -113,8 +116,8 @@ impl Choice {
     }
 
     fn price_of(&self, FactorCost { entries, operations }: FactorCost) -> f64 {
-        let work = FACTORIZATIONS * (0.5 * operations / BLOCKED_SPEED + 5.0 * entries)
-            + SOLVES * 2.0 * entries;
+        let each = 0.5 * operations / BLOCKED_SPEED + (5.0 + 2.0 * SOLVES) * entries;
+        let work = self.factorizations * each;
         if entries <= LARGEST_FACTOR { work / self.unit } else { f64::INFINITY }
     }
 
@@ -123,8 +126,9 @@ impl Choice {
         if Kkt::prefers_dense(a.cols(), a.rows(), p.values().len(), a.values().len()) {
             self.price = self.price_of(dense_cost(a.rows(), a.cols()));
         } else if self.analysis.is_none() {
-            // On scattered entries the estimate has about a fifth of the true cost.
-            self.price = 5.0 * self.price_of(FactorCost::at_least(p, a));
+            // On scattered entries the estimate has about a fifth of the true operations.
+            let least = FactorCost::at_least(p, a);
+            self.price = self.price_of(FactorCost { operations: 5.0 * least.operations, ..least });
             if self.price <= budget {
                 let analysis = KktAnalysis::new(p, a)?;
                 (self.price, self.analysis) = (self.price_of(analysis.cost()), Some(analysis));
@@ -166,8 +170,9 @@ impl Choice {
             return 0.0;
         }
         self.review = 1.5 * spent;
-        // Whatever a plateau suggests, the anchor makes the residual fall as `1 / k`.
-        self.rate.iterations_to(tol).min(spent * (error / tol - 1.0)).max(spent)
+        // The rate mostly slows down. But whatever a plateau suggests, the anchor makes the residual
+        // fall as `1 / k`.
+        (2.0 * self.rate.iterations_to(tol)).min(spent * (error / tol - 1.0)).max(spent)
     }
 
     /// The factor's system, if it is within `budget`.

@@ -16,6 +16,9 @@ use splitsolve_linalg::{Coefficients, parallel};
 
 use super::linearized::{at_least, blend};
 
+/// The rounding in `Pw` reaches `x` divided by `theta`. Under this it would hide that a ray is flat.
+const LEAST_THETA: f64 = 0.01;
+
 /// The copy of `x`, and its step size.
 #[derive(Clone, Debug)]
 pub(super) struct Curvature {
@@ -94,7 +97,8 @@ impl Curvature {
         self.copy.iter_mut().zip(x).zip(anchor).for_each(|((dx, x), anchor)| *dx = x - anchor);
         p.multiply(&self.copy, &mut self.slope);
         let length: f64 = self.copy.iter().zip(sums).map(|(dx, sum)| dx * dx * sum).sum();
-        let curved = vector::dot(&self.copy, &self.slope).max(f64::EPSILON * length);
-        self.theta = restart_penalty(self.theta, curved.sqrt(), (self.norm * length).sqrt());
+        let curved = vector::dot(&self.copy, &self.slope).max(0.0);
+        let theta = restart_penalty(self.theta, curved.sqrt(), (self.norm * length).sqrt());
+        self.theta = theta.max(LEAST_THETA);
     }
 }
