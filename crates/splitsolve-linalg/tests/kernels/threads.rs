@@ -3,7 +3,7 @@ use std::sync::Barrier;
 
 use fastrand::Rng;
 use splitsolve_linalg::product::{View, ViewMut, Write, multiply};
-use splitsolve_linalg::{Ldl, parallel};
+use splitsolve_linalg::{Cholesky, Ldl, parallel};
 
 use crate::{assert_close, naive_product, random_vector, sparse};
 
@@ -106,5 +106,23 @@ fn dense_products_are_the_same_on_any_number_of_threads() {
             });
             assert!(alone == shared, "{rows} x {depth} x {cols}");
         }
+    }
+}
+
+#[test]
+fn a_cholesky_factor_and_its_inverse_are_the_same_on_any_number_of_threads() {
+    for order in [290, 517, 771] {
+        let mut matrix = random_vector(&mut Rng::with_seed(9), order * order);
+        (0..order).for_each(|at| matrix[at * order + at] += order as f64);
+        let [alone, shared] = [1, 8].map(|threads| {
+            let (mut cholesky, mut inverse) = (Cholesky::default(), vec![0.0; order * order]);
+            parallel::with_threads(Some(threads), || {
+                cholesky.factorize(order, |lower| lower.copy_from_slice(&matrix)).unwrap();
+                cholesky.invert(&mut inverse);
+            });
+            (cholesky, inverse)
+        });
+        assert!(alone.0.lower() == shared.0.lower(), "the factor of order {order}");
+        assert!(alone.1 == shared.1, "the inverse of order {order}");
     }
 }
