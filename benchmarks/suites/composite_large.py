@@ -16,7 +16,7 @@ from splitsolve import operators as op
 SCAN_TOL = 1e-3
 
 #: The loop's steps for the data's and the gradient's multipliers, by the side of the image.
-#: Each pair reached the objective soonest of those that `tune` tries.
+#: Neither step reaches the objective sooner at three times or a third of its size. See `tune`.
 TUNED = {128: (0.03, 270), 256: (0.03, 810)}
 
 
