@@ -163,6 +163,14 @@ def test_a_slight_slope_along_nearly_dependent_columns_is_followed(rank, density
     assert stalls <= 9
 
 
+def test_a_linearized_run_does_not_take_that_slope_for_none():
+    for seed in range(150):
+        data, objective, least = collinear(np.random.default_rng(seed), 0, 1.0)
+        result = ss.solve_qp(*data, linear_solver="linearized", max_iter=2000)
+        if result.status != "iteration_limit":
+            assert objective(result.x) == pytest.approx(least, rel=1e-3, abs=1e-3), seed
+
+
 @pytest.mark.parametrize("moved", [1, 30], ids=["one variable", "all"])
 def test_drift_along_a_face_of_solutions_excuses_no_more_rounding_than_the_origin(moved):
     stalls = 0

@@ -119,9 +119,9 @@ pub(crate) struct Certifier {
     pub(crate) ray: Vec<f64>,
     last_x: Vec<f64>,
     last_y: Vec<f64>,
-    /// A residual and its terms, by rows and by columns.
+    /// A residual and its terms, by rows and by columns. They are only room between searches.
     rows: [Vec<f64>; 2],
-    columns: [Vec<f64>; 3],
+    pub(crate) columns: [Vec<f64>; 3],
     pub(crate) confirmation: Confirmation,
 }
 

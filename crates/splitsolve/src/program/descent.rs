@@ -6,7 +6,8 @@
 //!
 //! The factorisation at hand is of `M = H + E`, where `H = P + A'WA`, and `E` holds the proximal
 //! terms and any repaired pivots. The direction is the part of `M⁻¹r` that only `E` holds back.
-//! `E` hides how flat that is, so the price comes from `P` and `A`.
+//! `E` hides how flat that is, so the price comes from `P` and `A`. With no factor, conjugate
+//! gradients find the direction.
 
 use splitsolve_linalg::vector::{axpy, dot, larger, norm_inf, scale};
 
@@ -17,6 +18,10 @@ use super::system::System;
 
 /// After one, the other directions can still move the rows more than the flattest does.
 const REFINEMENTS: usize = 2;
+
+/// The most steps of conjugate gradients. They need about ten times the root of the condition number
+/// of the directions that are not flat.
+const SEARCH_STEPS: usize = 100;
 
 /// A point that has passed the other tests.
 #[derive(Clone, Copy, Debug)]
@@ -103,6 +108,45 @@ impl Descent {
         }
     }
 
+    /// Finds the direction with no factor, by conjugate gradients on `P + [A; I]'W[A; I]`, where `W`
+    /// has each row's `weight`. They stop once no entry of the residual is above `negligible`.
+    pub(crate) fn search(
+        &mut self,
+        system: &System,
+        (residual, negligible): (&[f64], f64),
+        weight: impl Fn(usize) -> f64,
+        [rest, direction, image]: &mut [Vec<f64>; 3],
+    ) {
+        let rows = system.rows();
+        let ((on_rows, d), curved) = (self.step.split_at_mut(rows), &mut self.image[rows..]);
+        d.fill(0.0);
+        rest.copy_from_slice(residual);
+        direction.copy_from_slice(residual);
+        let mut square = dot(rest, rest);
+        for _ in 0..SEARCH_STEPS {
+            system.a().multiply(direction, on_rows);
+            on_rows.iter_mut().enumerate().for_each(|(row, entry)| *entry *= weight(row));
+            system.a().multiply_transposed(on_rows, image);
+            system.p().multiply(direction, curved);
+            let own = direction.iter().zip(&*curved).zip(rows..);
+            image
+                .iter_mut()
+                .zip(own)
+                .for_each(|(out, ((p, curved), row))| *out += curved + weight(row) * p);
+            let length = square / dot(direction, image);
+            if !(length > 0.0 && length.is_finite()) {
+                break;
+            }
+            axpy(-length, direction, d);
+            axpy(-length, image, rest);
+            if norm_inf(rest) <= negligible {
+                break;
+            }
+            let before = std::mem::replace(&mut square, dot(rest, rest));
+            direction.iter_mut().zip(&*rest).for_each(|(p, rest)| *p = rest + square / before * *p);
+        }
+    }
+
     /// About the part of the residual that only `E` holds back, once the direction is found.
     pub(crate) fn force(&self, residual: &[f64]) -> f64 {
         dot(residual, &self.step[self.step.len() - residual.len()..]).abs() / self.first_length
@@ -128,7 +172,7 @@ impl Descent {
         };
         let reach = ad.iter().chain(&*d).enumerate().map(limit).fold(f64::INFINITY, f64::min);
         // The root of `P` counts as a row, since a direction nearby may cancel `Pd`.
-        let reach = reach.min((at.gap_scale / curvature).sqrt());
+        let reach = (-system.ranks.maxima([-reach])[0]).min((at.gap_scale / curvature).sqrt());
         let error = |slope: f64| {
             let gain = if slope > 0.0 { slope * reach } else { 0.0 };
             (gain / (OBJECTIVE_SLACK * at.gap_scale)).min(1.0)
@@ -139,8 +183,10 @@ impl Descent {
         // Columns that are exactly dependent leave a slope of rounding, or one too slight for a ray.
         system.a().multiply_absolute(d, ad);
         system.p().multiply_absolute(d, pd);
-        let weighed = ad.iter().chain(&*pd).zip(at.y.iter().chain(at.x));
-        let terms: f64 = weighed.map(|(size, weight)| size * weight.abs()).sum();
+        let weigh = |sizes: &[f64], by: &[f64]| -> f64 {
+            sizes.iter().zip(by).map(|(size, weight)| size * weight.abs()).sum()
+        };
+        let terms = system.ranks.sums([weigh(ad, at.y)])[0] + weigh(pd, at.x);
         let costs: f64 = q.iter().zip(&*d).map(|(q, d)| (q * d).abs()).sum();
         error(slope - ROUNDING * terms - SIGNIFICANT * costs)
     }

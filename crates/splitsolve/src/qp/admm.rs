@@ -212,6 +212,20 @@ impl QpSplitting {
         });
     }
 
+    /// Along a flat direction the dual residual is the proximal term's force. This says whether that
+    /// could gain anything before a bound, or a great distance.
+    fn proximal_force_matters(&self, state: &State, tol: f64) -> bool {
+        let Self { model, point, .. } = self;
+        let far = larger(norm_inf(point.x()), model.least_size) / tol;
+        let gain = |row: usize| {
+            let (value, step) = (state.a[row], state.a[row] - state.target[row]);
+            let room = if step > 0.0 { model.upper[row] - value } else { value - model.lower[row] };
+            model.system.rho[row] * step.abs() * clip(room, 0.0, far)
+        };
+        let free = (model.general()..state.a.len()).filter(|&row| point.y[row] == 0.0);
+        free.map(gain).fold(0.0, larger) > OBJECTIVE_SLACK * tol * point.gap_scale
+    }
+
     fn adapt_rows(&mut self, state: &State, rho: &mut [f64]) -> bool {
         let (mut changed, inverse_base) = (false, 1.0 / self.base);
         let rule = if self.is_bold() { RowRule::BOLD } else { RowRule::STEADY };
@@ -287,26 +301,17 @@ impl Splitting for QpSplitting {
         }
         let (model, general) = (&self.model, self.model.general());
         let (mut measures, tol) = (self.point.measure(model), run.settings.tol);
-        if self.point.confirm(model, &mut self.entrywise, &mut measures, tol) && is_direct {
-            // Along a flat direction the dual residual is the proximal term's force. Where that
-            // could gain nothing before a bound, or a great distance, the solves are saved.
-            let far = larger(norm_inf(self.point.x()), model.least_size) / tol;
-            let gain = |row: usize| {
-                let (value, step) = (state.a[row], state.a[row] - state.target[row]);
-                let room =
-                    if step > 0.0 { model.upper[row] - value } else { value - model.lower[row] };
-                model.system.rho[row] * step.abs() * clip(room, 0.0, far)
-            };
-            let free = (general..state.a.len()).filter(|&row| self.point.y[row] == 0.0);
-            if free.map(gain).fold(0.0, larger) > OBJECTIVE_SLACK * tol * self.point.gap_scale {
-                let Self { point, model, descent, spare, .. } = self;
-                let before = run.profile.factorizations;
-                let error = point.descent_error(model, descent, spare, run)?;
-                if run.profile.factorizations > before {
-                    model.system.set_penalty(state.rho.values(), run)?;
-                }
-                measures.entrywise = measures.entrywise.max(error);
+        if self.point.confirm(model, &mut self.entrywise, &mut measures, tol)
+            && (!is_direct || self.proximal_force_matters(state, tol))
+        {
+            let Self { point, model, descent, certifier, spare, .. } = self;
+            let before = run.profile.factorizations;
+            let error =
+                point.descent_error(model, descent, (spare, &mut certifier.columns), run)?;
+            if run.profile.factorizations > before {
+                model.system.set_penalty(state.rho.values(), run)?;
             }
+            measures.entrywise = measures.entrywise.max(error);
         }
         if !is_direct {
             self.working.review(&mut self.model, &self.point, measures.error());

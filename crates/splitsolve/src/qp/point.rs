@@ -182,20 +182,21 @@ impl Point {
     ///
     /// It starts from the last factorisation. That all but leaves out the inactive rows, which mixes
     /// the directions that only they limit. If any of those has a slope, it is replaced by one whose
-    /// `weights` follow the rows' room.
+    /// `weights` follow the rows' room. With no factor it searches under those weights, in `spare`.
     pub(super) fn descent_error(
         &self,
         model: &mut Model,
         descent: &mut Descent,
-        weights: &mut [f64],
+        (weights, spare): (&mut [f64], &mut [Vec<f64>; 3]),
         run: &mut Run<'_>,
     ) -> Result<f64, Halt> {
         let ((x, y), residual, tol) = (self.primal_dual(), &self.gradient[..], run.settings.tol);
-        if !model.system.is_direct() || model.system.seeks_feasibility() {
+        if model.system.seeks_feasibility() {
             return Ok(0.0);
         }
         let (general, scale) = (y.len(), OBJECTIVE_SLACK * self.gap_scale);
-        let length = larger(vector::norm_inf(&self.activity[..general]), model.least_size);
+        let own = larger(vector::norm_inf(&self.activity[..general]), model.least_size);
+        let [length] = model.system.ranks.maxima([own]);
         let far = FLATTEST * larger(length, vector::norm_inf(x));
         // The error if the multipliers from row `first` on lose `change`, and rows move by `limit`.
         let error = |model: &Model, first: usize, change: &[f64], limit: f64| {
@@ -206,14 +207,6 @@ impl Point {
         if error(model, general, residual, far) <= tol {
             return Ok(0.0);
         }
-        // Otherwise the rows' multipliers must, and keep their signs.
-        descent.start(general, residual, |step| model.system.solve(step, run));
-        let change = descent.correction(&model.system, residual);
-        let corrected = error(model, 0, change, length).min(1.0);
-        if corrected > tol || error(model, general, &change[general..], far) <= tol {
-            return Ok(corrected);
-        }
-        descent.refine(model, residual, |model, step| model.system.solve(step, run));
         let room = |model: &Model, row: usize, change: f64| {
             let value = self.activity[row];
             let (below, above) = (value - model.lower[row], model.upper[row] - value);
@@ -225,14 +218,29 @@ impl Point {
             }
         };
         let at = Candidate { x, y, residual, length, gap_scale: self.gap_scale };
+        let weight = |model: &Model, row: usize| {
+            let value = self.activity[row];
+            let nearest = (value - model.lower[row]).min(model.upper[row] - value);
+            (length / larger(nearest, length)).powi(2) + SLIGHTEST_WEIGHT
+        };
+        if !model.system.is_direct() {
+            let (system, negligible) = (&model.system, tol * scale / far);
+            descent.search(system, (residual, negligible), |row| weight(model, row), spare);
+            return Ok(descent.error(system, at, |row, change| room(model, row, change), tol));
+        }
+        // Otherwise the rows' multipliers must absorb it, and keep their signs.
+        descent.start(general, residual, |step| model.system.solve(step, run));
+        let change = descent.correction(&model.system, residual);
+        let corrected = error(model, 0, change, length).min(1.0);
+        if corrected > tol || error(model, general, &change[general..], far) <= tol {
+            return Ok(corrected);
+        }
+        descent.refine(model, residual, |model, step| model.system.solve(step, run));
         let error = descent.error(&model.system, at, |row, change| room(model, row, change), tol);
         if error > tol || descent.force(residual) * far <= tol * scale {
             return Ok(error);
         }
-        for (row, weight) in weights.iter_mut().enumerate() {
-            let nearest = room(model, row, 1.0).min(room(model, row, -1.0));
-            *weight = (length / larger(nearest, length)).powi(2) + SLIGHTEST_WEIGHT;
-        }
+        weights.iter_mut().enumerate().for_each(|(row, out)| *out = weight(model, row));
         model.system.factorize(&weights[..general], &weights[general..], run)?;
         descent.find(model, residual, |model, step| model.system.solve(step, run));
         Ok(descent.error(&model.system, at, |row, change| room(model, row, change), tol))
@@ -380,7 +388,11 @@ impl Point {
         }
         // A bound holds it if its term in the objective stands out from the rounding.
         let held = |[value, y, ..]: [f64; 4]| {
-            [if (y * value).abs() > f64::EPSILON * whole { value.abs() } else { level }]
+            [if (y * value).abs() > OBJECTIVE_SLACK * f64::EPSILON * whole {
+                value.abs()
+            } else {
+                level
+            }]
         };
         let [furthest] =
             model.system.ranks.maxima(reduce::<4, 1, 1>(self.counted_rows(model), held));

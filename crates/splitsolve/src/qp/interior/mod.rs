@@ -255,7 +255,12 @@ impl InteriorPoint {
             }
             let candidate = if self.is_clipped { &self.clipped } else { &*point };
             if candidate.confirm(model, entrywise, &mut measures, tol) {
-                let error = candidate.descent_error(model, descent, spare, run)?;
+                let error = candidate.descent_error(
+                    model,
+                    descent,
+                    (spare, &mut certifier.columns),
+                    run,
+                )?;
                 measures.entrywise = measures.entrywise.max(error);
             }
         }
