@@ -98,7 +98,9 @@ impl Curvature {
         p.multiply(&self.copy, &mut self.slope);
         let length: f64 = self.copy.iter().zip(sums).map(|(dx, sum)| dx * dx * sum).sum();
         let curved = vector::dot(&self.copy, &self.slope).max(0.0);
-        let theta = restart_penalty(self.theta, curved.sqrt(), (self.norm * length).sqrt());
-        self.theta = theta.max(LEAST_THETA);
+        // A move along which `P` is flat says nothing of the rest, and may be a ray.
+        let wanted = (curved / (self.norm * length)).sqrt();
+        let wanted = if wanted > LEAST_THETA * LEAST_THETA { wanted.max(LEAST_THETA) } else { 1.0 };
+        self.theta = restart_penalty(self.theta, wanted, 1.0);
     }
 }

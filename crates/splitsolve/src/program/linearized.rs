@@ -156,22 +156,28 @@ impl Iteration {
     /// Restarts from the recorded point `(x, y)`.
     pub(crate) fn restart(&mut self, x: &[f64], y: &[f64], settings: &Settings) {
         if settings.adapts() {
-            let [[primal], [dual]] = vectorized(
+            let squares = |now: f64, old: f64, weight: f64| {
+                [(now - old) * (now - old) * weight, now * now * weight]
+            };
+            let (columns, rows) = vectorized(
                 #[inline(always)]
                 || {
                     let columns = [x, &self.anchor_x, &self.column_sums];
                     let rows = [y, &self.anchor_y, &self.row_weights];
-                    [
-                        reduce::<3, 1, 0>(columns, |[x, old, sum]| [(x - old) * (x - old) * sum]),
-                        reduce::<3, 1, 0>(
-                            rows,
-                            |[y, old, weight]| [(y - old) * (y - old) / weight],
-                        ),
-                    ]
+                    (
+                        reduce::<3, 2, 0>(columns, |[x, old, sum]| squares(x, old, sum)),
+                        reduce::<3, 2, 0>(rows, |[y, old, weight]| squares(y, old, 1.0 / weight)),
+                    )
                 },
             );
-            let [dual] = self.ranks.sums([dual]);
-            let rho = restart_penalty(self.rho, dual.sqrt(), (self.norm * primal).sqrt());
+            let [primal, x_size] = columns.map(|square| (self.norm * square).sqrt());
+            let [dual, y_size] = self.ranks.sums(rows).map(f64::sqrt);
+            // Moves that the steps' rounding explains would drive `rho` further the same way.
+            let rounding = f64::EPSILON * self.weight / (1.0 - self.weight);
+            let rho = match self.rho * primal + dual > rounding * (self.rho * x_size + y_size) {
+                true => restart_penalty(self.rho, dual, primal),
+                false => restart_penalty(self.rho, 1.0, 1.0),
+            };
             self.rho = clip(rho, 1.0 / PENALTY_RANGE, PENALTY_RANGE);
             if let Hessian::General(curvature) = &mut self.hessian {
                 curvature.adapt((&*self.p, &self.p_sums), x, &self.anchor_x);
