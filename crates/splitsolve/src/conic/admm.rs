@@ -63,6 +63,8 @@ pub(crate) struct ConeSplitting {
     pub(super) certifier: Certifier,
     pub(super) projector: Projector,
     pub(super) bounds: Bounds,
+    /// The iteration at which products last looked for a flat direction.
+    pub(super) searched_at: usize,
     /// Checks since the solve began.
     checks: usize,
     /// Rows that share one penalty: a curved cone's, or a single inequality.
@@ -84,6 +86,7 @@ impl ConeSplitting {
             gauge: Gauge::new(&model),
             certifier: Certifier::new(&model.system),
             projector: Projector::new(model.blocks(), model.system.ranks.is_split()),
+            searched_at: 0,
             checks: 0,
             bounds: Bounds::default(),
             groups: Vec::new(),
@@ -227,7 +230,7 @@ impl Kernel for ConeSplitting {
         } else {
             self.best.parts().into_iter().for_each(|part| part.fill(0.0));
         }
-        self.checks = 0;
+        (self.checks, self.searched_at) = (0, 0);
         if !self.model.system.is_direct() {
             self.start_linearized(from != Memory::Nothing, settings);
             self.certifier.reset();
@@ -296,8 +299,13 @@ impl Splitting for ConeSplitting {
         let (Self { model, point, gauge, .. }, tol) = (&mut *self, run.settings.tol);
         let mut measures = gauge.measure_iterate(model, point, tol)?;
         if measures.passes(tol) {
-            let error =
-                gauge.descent_error(model, point, tol, |model, step| model.system.solve(step, run));
+            let error = if model.system.is_direct() {
+                gauge.descent_error(model, point, tol, |descent, model, residual| {
+                    descent.find(model, residual, |model, step| model.system.solve(step, run));
+                })
+            } else {
+                self.descent_error_by_products(run)
+            };
             measures.entrywise = measures.entrywise.max(error);
             self.try_columns_as_rays()?;
         }

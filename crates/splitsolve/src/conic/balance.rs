@@ -95,6 +95,8 @@ pub(super) fn from_products(
     data.a.for_each(|row, col, entry| {
         scaling.rows.extend((row >= general).then(|| (entry.abs() * scaling.cols[col]).recip()));
     });
+    // Those passes leave usual rows alone, which can part a semidefinite cone's factors.
+    for_each_tie(blocks, |tie| scaling.rows[tie.row] = tie.mean(&scaling.rows));
     let size = |row: usize| data.b[row] * scaling.rows[row];
     let length = typical_over((0..general).map(size), ranks).unwrap_or(f64::INFINITY);
     let far: Vec<usize> =

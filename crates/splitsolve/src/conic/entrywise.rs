@@ -80,18 +80,20 @@ impl Entries {
             unit,
         );
         // A distant origin adds to the terms, but not to the slacks. Far bounds say nothing.
-        let length = sizes.iter().zip(&sums).map(|(s, sum)| s.min(FAR * sum)).fold(0.0, larger);
+        let length = s.iter().zip(&sums).map(|(s, sum)| s.abs().min(FAR * sum)).fold(0.0, larger);
         let [length] = ranks.maxima([length]);
-        let largest = |i: usize| match b[i] == 0.0 {
-            true => length,
+        // A cone's ties can leave a row in a unit far above what its coefficients move it by.
+        let widths = absolute_product(model.a(), &vec![1.0; x.len()]);
+        let largest = |i: usize| match (length * widths[i].min(1.0)).max(sizes[i].min(length)) {
+            length if b[i] == 0.0 => length,
             // The constant may be one variable's level. Nor may an `x` that runs away drown it.
-            false => length.min(others[i] + sizes[i]).min(FAR * (sizes[i] + b[i].abs() + unit(i))),
+            length => length.min(others[i] + sizes[i]).min(FAR * (sizes[i] + b[i].abs() + unit(i))),
         };
         // A cone's other rows could absorb an error, so the terms count as its entries do.
         let own: Vec<f64> = (0..s.len()).map(|i| rows.terms[i].min(largest(i))).collect();
         let tied = magnitudes(model.blocks(), &own);
         let [row_error] = ranks.maxima([rows.error(|i| tied[i])]);
-        drop((own, tied, sums, others, sizes));
+        drop((own, tied, sums, others, sizes, widths));
 
         let curvatures = absolute_product(model.p(), x);
         let columns = Self::new(

@@ -218,25 +218,29 @@ impl Gauge {
     }
 
     /// The error that the [descent](crate::program::descent) along a flat direction shows at the
-    /// point last measured. `solve` uses the factorisation at hand.
+    /// point last measured. `find` finds that direction, given the dual residual.
     pub(super) fn descent_error(
         &mut self,
         model: &mut Model,
         Point { x, s, y }: &Point,
         tol: f64,
-        solve: impl FnMut(&mut Model, &mut [f64]),
+        find: impl FnOnce(&mut Descent, &mut Model, &[f64]),
     ) -> f64 {
-        if !model.system.is_direct() || model.system.seeks_feasibility() {
+        if model.system.seeks_feasibility() {
             return 0.0;
         }
         let entry = |j: usize| self.px[j] + model.system.q[j] + self.aty[j];
         let residual = &(0..x.len()).map(entry).collect::<Vec<_>>();
-        self.descent.find(model, residual, solve);
+        find(&mut self.descent, model, residual);
         // A distant origin adds to `Ax`, and a far bound to the slacks.
-        let length = norm_inf(s).min(norm_inf(&self.ax).max(1.0));
+        let [slack, activity] = model.system.ranks.maxima([norm_inf(s), norm_inf(&self.ax)]);
+        let length = slack.min(activity.max(1.0));
         let at = Candidate { x, y, residual, length, gap_scale: self.gap_scale };
         let room = |row: usize, _| s.get(row).map_or(f64::INFINITY, |s| s.abs());
-        self.descent.error(&model.system, at, room, tol)
+        // Any process's rows can end the step.
+        let mut error = [self.descent.error(&model.system, at, room, tol)];
+        model.system.ranks.min(&mut error);
+        error[0]
     }
 
     /// Whether there is an objective, and at the point last measured its every term is too small

@@ -5,7 +5,8 @@
 //! rows that bound one variable. The x-step clips to those, and a check finds their multipliers.
 
 use splitsolve_core::{Halt, Linearized, Run, Settings};
-use splitsolve_linalg::vector::norm_inf;
+use splitsolve_linalg::ConjugateGradient;
+use splitsolve_linalg::vector::{axpy, norm_inf, scale};
 
 use super::admm::ConeSplitting;
 use super::block::Side;
@@ -19,6 +20,15 @@ const CROSSING: f64 = 1e-10;
 /// A bound this near, in the scaled units, takes up the gradient that presses towards it. The gap
 /// then prices a slight slope by the way that is left, so no run waits for a variable to drift there.
 const NEAR: f64 = 10.0;
+
+/// The search for a flat direction may take this share of the iterations since the last one,
+const SEARCH_SHARE: f64 = 0.1;
+/// or this much work, which is about a millisecond.
+const FREE_WORK: f64 = 1e6;
+/// It needs this many steps at least, to remove what the other directions add to the rows.
+const SHORTEST_SEARCH: f64 = 100.0;
+/// It ends once it has explained all but this fraction of the residual.
+const CONVERGED: f64 = 1e-6;
 
 /// The tightest bounds on each variable.
 #[derive(Clone, Debug, Default)]
@@ -86,6 +96,47 @@ impl ConeSplitting {
             }
         });
         iteration.start(&self.best.x, &self.best.y[..lifting.general], is_warm, settings);
+    }
+
+    /// The error that a flat direction shows, where the run can afford to look for one.
+    ///
+    /// The direction solves `(P + A'A) d = -r` by conjugate gradients. Each part of `r` is divided by
+    /// its curvature, so the flattest outweighs the rest.
+    pub(super) fn descent_error_by_products(&mut self, run: &mut Run<'_>) -> f64 {
+        let Self { model, point, gauge, searched_at, .. } = self;
+        let [work] = model.system.ranks.maxima([model.system.work.products]);
+        let since = run.iterations.saturating_sub(*searched_at) as f64;
+        let steps = (SEARCH_SHARE * since).max(FREE_WORK / work);
+        if steps < SHORTEST_SEARCH {
+            return 0.0;
+        }
+        *searched_at = run.iterations;
+        gauge.descent_error(model, point, run.settings.tol, |descent, model, residual| {
+            descent.start(model.b.len(), residual, |step| {
+                let ((rows, d), mut pd) = (step.split_at_mut(model.b.len()), residual.to_vec());
+                let multiply = |d: &[f64], out: &mut [f64]| {
+                    model.a().multiply(d, rows);
+                    model.a().multiply_transposed(rows, out);
+                    model.p().multiply(d, &mut pd);
+                    axpy(1.0, &pd, out);
+                    Ok(())
+                };
+                d.fill(0.0);
+                // The products report no error of their own.
+                _ = ConjugateGradient::new(d.len()).solve(
+                    multiply,
+                    |residual, out| out.copy_from_slice(residual),
+                    residual,
+                    d,
+                    |so_far| {
+                        so_far.iterations as f64 >= steps
+                            || so_far.residual <= CONVERGED * so_far.initial_residual
+                            || !model.system.ranks.is_split() && run.wants_to_stop()
+                    },
+                );
+                scale(-1.0, d);
+            });
+        })
     }
 
     /// Gives the recorded point its bounds' multipliers and the nearest slack, and the gauge its

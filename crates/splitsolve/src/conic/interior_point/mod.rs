@@ -297,7 +297,9 @@ impl Finisher<ConeSplitting> for InteriorPoint {
         if measures.passes(goal.tol) {
             let ConeSplitting { model, point, gauge, .. } = problem;
             let solve = |model: &mut Model, step: &mut [f64]| embedding.respond(model, step, run);
-            let error = gauge.descent_error(model, point, goal.tol, solve);
+            let error = gauge.descent_error(model, point, goal.tol, |descent, model, residual| {
+                descent.find(model, residual, solve)
+            });
             measures.entrywise = measures.entrywise.max(error);
         }
         if measures.is_broken() {
