@@ -239,9 +239,9 @@ impl<'a> Run<'a> {
             seconds,
         };
         self.trace.push(point);
-        if measures.veto.is_none() || measures.error() > tol {
-            self.rate.note(self.iterations, measures.error());
-        }
+        // Past the tolerance, a point that is refused all the same shows no progress.
+        let is_refused = measures.veto.is_some() && measures.error() <= tol;
+        self.rate.note(self.iterations, if is_refused { f64::INFINITY } else { measures.error() });
         let is_in_sight = |o: Outlook| self.iterations as f64 + o.iterations_left <= HORIZON;
         if self.linearized && self.outlook().is_some_and(is_in_sight) {
             self.extend_default_limit();
