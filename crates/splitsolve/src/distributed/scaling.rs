@@ -8,14 +8,10 @@ use crate::Result;
 use crate::composite::scaling::typical;
 use crate::evidence::Spread;
 use crate::functions::Objective;
-use crate::operators::{Operator, Structure};
+use crate::operators::Operator;
 
 /// Curvatures within this ratio get one penalty, which keeps a prox in its closed or fast form.
 const ALIKE: f64 = 10.0;
-
-/// Behind a kink or a set, a column counts for at most this many times what its usual entries give.
-/// A row has no curvature there, however large it is.
-const OUTLYING: f64 = 1e3;
 
 /// A block's penalty is at least this share of the average, however little data it has.
 const LEAST_SHARE: f64 = 0.1;
@@ -31,7 +27,6 @@ pub(super) fn curvature(f: &Objective, shape: &[usize]) -> Result<[Vec<f64>; 2]>
         let (len, is_set) =
             (term.argument_shape(shape).iter().product(), term.function.properties().set);
         let [zeros, mut unused, mut own] = [(); 3].map(|()| vec![0.0; len]);
-        let mut most = Vec::new();
         if let Some(form) = term.function.quadratic() {
             own = form.hessian.map_or(own, |hessian| hessian.diagonal());
             (0..len).for_each(|i| own[i] = (own[i] + form.curvature.at(i)).abs());
@@ -41,39 +36,15 @@ pub(super) fn curvature(f: &Objective, shape: &[usize]) -> Result<[Vec<f64>; 2]>
             let offset = term.offset.as_deref().filter(|_| !is_set);
             let turn = (len as f64).sqrt() / offset.map_or(0.0, vector::norm2);
             let is_composed = term.operator.as_ref().is_some_and(|op| !op.is_scalar());
-            let turn = if turn.is_normal() { turn } else { f64::from(is_composed) };
-            own.fill(turn);
-            most = term
-                .operator
-                .as_ref()
-                .map(|a| usual_squares(a, OUTLYING * turn))
-                .unwrap_or_default();
+            own.fill(if turn.is_normal() { turn } else { f64::from(is_composed) });
         }
         if let Some(operator) = &term.operator {
             own = through(operator, &own)?;
         }
-        own.iter_mut().zip(most).for_each(|(own, most)| *own = own.min(most));
         let weight = if is_set { typical(&own).recip() } else { term.weight };
         vector::axpy(weight, &own, &mut diagonals[usize::from(is_set)]);
     }
     Ok(diagonals)
-}
-
-/// `factor` times what the squares of each column of a matrix would add up to, were they all at
-/// their geometric mean, which one cell hardly moves. It is empty for any other operator.
-fn usual_squares(operator: &Operator, factor: f64) -> Vec<f64> {
-    let Structure::Matrix(matrix) = operator.structure() else { return Vec::new() };
-    let mut columns = vec![(0.0_f64, 0.0); matrix.cols()];
-    matrix.for_each(|_, j, entry| {
-        if entry != 0.0 {
-            columns[j] =
-                (columns[j].0 + 1.0, columns[j].1 + (operator.factor() * entry).abs().ln());
-        }
-    });
-    columns
-        .iter()
-        .map(|(count, logs)| factor * count * (2.0 * logs / count.max(1.0)).exp())
-        .collect()
 }
 
 /// The diagonal of `K' diag(curvature) K`.

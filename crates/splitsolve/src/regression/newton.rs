@@ -10,9 +10,6 @@ use super::{Optimality, Separable, Smooth, Value};
 /// The range of the share of the error that one model is solved to. More exact is wasted on a model.
 const FORCING: (f64, f64) = (0.01, 0.3);
 
-/// Damping that does not slow Newton's method.
-const NEGLIGIBLE_DAMPING: f64 = 1e-9;
-
 /// The rounding in a sum of losses, as a share of it.
 const VALUE_NOISE: f64 = 1e-14;
 
@@ -100,11 +97,8 @@ pub fn descend(
         let finish = aim.finish.map(|last| last.min(share * error));
         let inner = Accuracy { error: share * violation, counts_gap: false, finish, ..aim };
         let mut next = point.clone();
-        // An old matrix serves while it works; its damping is built in, so there must be none.
-        let may_keep = workspace.has_matrix() && workspace.damping < NEGLIGIBLE_DAMPING && gains;
-        if !smooth.fix_hessian(may_keep, workspace.damping) {
-            workspace.hessian_changed();
-        }
+        smooth.pad(workspace.damping);
+        workspace.hessian_changed();
         let outcome =
             Subproblem::new(smooth, penalty, optimality, workspace).solve(&mut next, inner, run);
         let before = point.value.smooth + penalty.value(&point.x);

@@ -89,12 +89,9 @@ pub trait Smooth {
         (1.0, 1.0)
     }
 
-    /// Fixes the Hessian for the next Newton step: at the current point, or where it was if
-    /// `may_keep` and the two are alike. Says whether it kept the old one. `damping` tells how
-    /// far the last steps fell short.
-    fn fix_hessian(&mut self, _may_keep: bool, _damping: f64) -> bool {
-        false
-    }
+    /// Before a Newton step, lends curvature to the loss's straight parts if that suits `damping`,
+    /// which tells how far the last steps fell short.
+    fn pad(&mut self, _damping: f64) {}
 
     /// Writes the Hessian times `v`: to about four digits if that is quicker, until it is distrusted.
     fn hessian_product(&mut self, v: &[f64], out: &mut [f64]);

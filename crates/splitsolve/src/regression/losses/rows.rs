@@ -124,19 +124,16 @@ impl<'a> RowLoss<'a> {
         }
     }
 
-    /// Whether the loss has a slope where it has no curvature.
-    pub fn has_straight_parts(&self) -> bool {
-        matches!(&self.shape, Shape::Clipped(shape) if shape.high.is_finite())
-    }
-
-    /// Writes the curvatures, with this `share` of that of an enveloping parabola on straight parts.
-    pub fn padded_curvatures(&self, predictions: &[f64], share: f64, out: &mut Vec<f64>) {
-        out.clone_from(&self.curvatures);
-        let Shape::Clipped(shape) = &self.shape else { return };
-        for (row, out) in out.iter_mut().enumerate().filter(|(_, out)| **out == 0.0) {
+    /// The curvatures, with this `share` of that of an enveloping parabola where the loss has a slope
+    /// and no curvature. `None` if it has no such parts.
+    pub fn padded_curvatures(&self, predictions: &[f64], share: f64) -> Option<Vec<f64>> {
+        let Shape::Clipped(shape) = &self.shape else { return None };
+        let mut padded = shape.high.is_finite().then(|| self.curvatures.clone())?;
+        for (row, own) in padded.iter_mut().enumerate().filter(|(_, own)| **own == 0.0) {
             let residual = self.targets[row] - predictions[row];
-            *out = share * shape.enveloping_curvature(row, residual, self.slopes[row]);
+            *own = share * shape.enveloping_curvature(row, residual, self.slopes[row]);
         }
+        Some(padded)
     }
 
     /// Multiplies changes of the multinomial loss's predictions by its Hessian.

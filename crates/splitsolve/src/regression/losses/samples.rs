@@ -8,10 +8,6 @@ use super::RowLoss;
 use crate::regression::barrier::{Query, Report};
 use crate::regression::{Costs, Facts, Smooth, Value};
 
-/// The share by which the curvatures may change before the Hessian is formed again. Newton's
-/// method gains about a digit a step on one this old.
-const LARGEST_DRIFT: f64 = 0.15;
-
 /// A poor model is better damped by some curvature on the loss's straight parts than on its
 /// diagonal, which lets every coefficient move. This is their share, and the diagonal's relief.
 const PADDING_PER_DAMPING: f64 = 1e3;
@@ -29,12 +25,10 @@ pub struct Samples<'a> {
     loss: RowLoss<'a>,
     predictions: Vec<f64>,
     last_predictions: Vec<f64>,
-    /// The samples' curvatures at the point where the Hessian was fixed, if it was.
-    fixed: Option<Vec<f64>>,
+    /// The samples' curvatures with some for the loss's straight parts, if this step has those.
+    padded: Option<Vec<f64>>,
     /// The gradient on all columns at the current point; empty if it is not known.
     full_gradient: Vec<f64>,
-    /// Whether those include some for the samples where the loss is straight.
-    is_padded: bool,
     digits: Digits,
     scratch: Vec<f64>,
 }
@@ -48,9 +42,8 @@ impl<'a> Samples<'a> {
             loss,
             predictions,
             last_predictions: Vec::new(),
-            fixed: None,
+            padded: None,
             full_gradient: Vec::new(),
-            is_padded: false,
             digits: Digits::Few,
             scratch: Vec::new(),
         }
@@ -150,44 +143,23 @@ impl Smooth for Samples<'_> {
 
     fn curvature(&self) -> (f64, f64) {
         let (typical, peak) = self.loss.curvature();
-        match &self.fixed {
-            Some(fixed) if self.is_padded => {
-                (sum(fixed) / sum(self.loss.weights), peak / PADDING_PER_DAMPING)
-            }
-            _ => (typical, peak),
+        match &self.padded {
+            Some(padded) => (sum(padded) / sum(self.loss.weights), peak / PADDING_PER_DAMPING),
+            None => (typical, peak),
         }
     }
 
-    fn fix_hessian(&mut self, may_keep: bool, damping: f64) -> bool {
+    fn pad(&mut self, damping: f64) {
         let (rows, width) = (self.design.rows(), self.width());
         let is_cheap = width <= PADDED_SHAPES.0 || rows <= PADDED_SHAPES.1 * width;
-        let was_padded = self.is_padded;
-        self.is_padded =
-            is_cheap && damping > LEAST_PADDED_DAMPING && self.loss.has_straight_parts();
         let share = (PADDING_PER_DAMPING * damping).min(1.0);
-        if self.is_padded {
-            self.loss.padded_curvatures(
-                &self.predictions,
-                share,
-                self.fixed.get_or_insert_default(),
-            );
-            return false;
-        }
-        if self.loss.links_outputs() || self.loss.loss.has_kink() || was_padded {
-            self.fixed = None;
-            return false;
-        }
-        let (now, fixed) = (self.loss.row_curvatures(), self.fixed.get_or_insert_default());
-        let drift = || now.iter().zip(&*fixed).map(|(now, then)| (now - then).abs()).sum::<f64>();
-        let keeps = may_keep && !fixed.is_empty() && drift() <= LARGEST_DRIFT * sum(now);
-        if !keeps {
-            now.clone_into(fixed);
-        }
-        keeps
+        self.padded = (is_cheap && damping > LEAST_PADDED_DAMPING)
+            .then(|| self.loss.padded_curvatures(&self.predictions, share))
+            .flatten();
     }
 
     fn hessian_product(&mut self, v: &[f64], out: &mut [f64]) {
-        let Self { selection, loss, fixed, digits, scratch, .. } = self;
+        let Self { selection, loss, padded, digits, scratch, .. } = self;
         if loss.links_outputs() {
             return selection.linked_product(
                 |images| loss.multiply_linked(images),
@@ -197,7 +169,7 @@ impl Smooth for Samples<'_> {
                 out,
             );
         }
-        let curvatures = fixed.as_deref().unwrap_or(loss.row_curvatures());
+        let curvatures = padded.as_deref().unwrap_or(loss.row_curvatures());
         selection.gram_product(curvatures, v, *digits, scratch, out);
     }
 
@@ -209,7 +181,7 @@ impl Smooth for Samples<'_> {
         if self.loss.links_outputs() {
             return self.linked_hessian(out, stop);
         }
-        let curvatures = self.fixed.as_deref().unwrap_or(self.loss.row_curvatures());
+        let curvatures = self.padded.as_deref().unwrap_or(self.loss.row_curvatures());
         self.selection.gram(curvatures, known, out, stop)
     }
 
@@ -219,7 +191,7 @@ impl Smooth for Samples<'_> {
 
     fn costs(&self, known: usize) -> Costs {
         let (rows, outputs) = (self.design.rows(), self.loss.outputs());
-        let curvatures = self.fixed.as_deref().filter(|_| self.is_padded);
+        let curvatures = self.padded.as_deref();
         let curved =
             curvatures.unwrap_or(self.loss.row_curvatures()).iter().filter(|&&c| c > 0.0).count();
         let (blocks, copies) =

@@ -141,7 +141,7 @@ impl Admm {
         let (end, target) = (run.iterations + iterations, aim.error);
         while run.iterations < end {
             if problem.hessian.products > 0 {
-                problem.hessian.form_if_worthwhile(self.driver.latest().error(), target, run)?;
+                problem.hessian.form_if_worthwhile(run)?;
             }
             if problem.hessian.is_formed() && self.steps.factor.is_none() {
                 self.driver.reset_penalty(|_| ());

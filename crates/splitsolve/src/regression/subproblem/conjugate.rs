@@ -9,7 +9,6 @@ use splitsolve_core::{Halt, Run};
 use splitsolve_linalg::vector::{axpy, clip, dot, norm_inf, vectorized};
 
 use super::super::Term;
-use super::face::Face;
 use super::polish::{FIRST_TURN, IDLE_STEPS, RIDGE};
 use super::{ModelPoint, OBJECTIVE_NOISE, Subproblem};
 
@@ -36,7 +35,7 @@ impl Subproblem<'_> {
     ) -> Result<bool, Halt> {
         let (mut search, mut at, mut idle) = (Search::new(self), self.measure(point), 0);
         for _ in 0..FIRST_TURN << turn {
-            self.hessian.form_if_worthwhile(at.error(), target, run)?;
+            self.hessian.form_if_worthwhile(run)?;
             if self.hessian.is_formed() {
                 break;
             }
@@ -128,22 +127,12 @@ impl Search {
         norm_inf(&self.scratch)
     }
 
-    /// Chooses the next step, and returns its slope. An earlier `face` preconditions the free
-    /// coefficients that it covers.
-    fn aim(&mut self, x: &[f64], face: Option<&mut Face>) -> Option<f64> {
+    /// Chooses the next step, and returns its slope.
+    fn aim(&mut self, x: &[f64]) -> Option<f64> {
         let Self { terms: [l1, _, lower, upper], descent, preconditioned, step, .. } = self;
         update(preconditioned, [descent, &self.inverse_diagonal], |_, [descent, inverse]| {
             descent * inverse
         });
-        if let Some(face) = face {
-            let is_free = |i: usize| {
-                !Term { l1: l1[i], l2: 0.0, lower: lower[i], upper: upper[i] }.pins(x[i])
-            };
-            let keep = |i: usize, value: f64| {
-                preconditioned[i] = if is_free(i) { value } else { preconditioned[i] }
-            };
-            face.solve(|i| if is_free(i) { descent[i] } else { 0.0 }, keep);
-        }
         let (momentum, length) =
             ((-dot(preconditioned, &self.curved) / self.curvature).max(0.0), self.length);
         let inputs = [x, descent, preconditioned, l1, lower, upper];
@@ -159,10 +148,9 @@ impl Search {
 
     /// Takes one step, and says whether there was one to take.
     fn step(&mut self, problem: &mut Subproblem<'_>, point: &mut ModelPoint) -> bool {
-        let face = Some(&mut *problem.face).filter(|_| problem.hessian.cost_model.preconditions);
-        let slope = self.aim(&point.x, face).unwrap_or_else(|| {
+        let slope = self.aim(&point.x).unwrap_or_else(|| {
             self.curvature = f64::INFINITY;
-            self.aim(&point.x, None).unwrap_or_else(|| dot(&self.descent, &self.step))
+            self.aim(&point.x).unwrap_or_else(|| dot(&self.descent, &self.step))
         });
         if !(slope > 0.0) {
             return false;

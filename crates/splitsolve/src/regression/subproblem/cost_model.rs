@@ -14,9 +14,6 @@ const UNPOLISHED_PRODUCTS: f64 = 2.5;
 /// What earlier products count for, since they were taken on fewer columns or another model.
 const FADING: f64 = 0.5;
 
-/// The most products that a solve with an earlier factor may cost, to precondition one.
-const DEAREST_PRECONDITIONER: f64 = 3.0;
-
 /// The passes over the data that the first matrix may cost, whatever the demand.
 const FIRST_MATRIX_PASSES: f64 = 2.5;
 
@@ -54,7 +51,6 @@ impl History {
         self.demand = match (is_quadratic, is_formed) {
             (true, _) => self.demand + products,
             (false, false) => products,
-            // The new factor will precondition the next model.
             (false, true) => FADING * (self.demand + products),
         };
     }
@@ -63,22 +59,16 @@ impl History {
 /// The terms of the choice for one subproblem.
 #[derive(Debug, Default)]
 pub struct CostModel {
-    /// Whether the last factor of the polish is cheap enough to precondition the products.
-    pub preconditions: bool,
     /// The cost of the matrix, in products.
     price: f64,
     /// The products that it is expected to spare.
     expected: f64,
-    /// The error before any product.
-    first_error: f64,
 }
 
 impl CostModel {
-    /// For a matrix of this `order` whose corner is `known`, after a factor of order `face`.
-    pub fn new(smooth: &dyn Smooth, past: &History, [order, known, face]: [usize; 3]) -> Self {
-        let (costs, size, solve) = (smooth.costs(known), order as f64, (face * face) as f64);
-        let preconditions = face > 0 && solve <= DEAREST_PRECONDITIONER * costs.product;
-        let free = Self { preconditions, ..Self::default() };
+    /// For a matrix of this `order` whose corner is `known`.
+    pub fn new(smooth: &dyn Smooth, past: &History, order: usize, known: usize) -> Self {
+        let (costs, size) = (smooth.costs(known), order as f64);
         // Beside the matrix itself: two factorisations, and the solves with them.
         let mut price = costs.matrix + size.powi(3) / 25.0 + 10.0 * size * size;
         // The first matrix also tells how coherent the columns are.
@@ -87,7 +77,7 @@ impl CostModel {
         // A quadratic's matrix gives the exact answer, which tends to spare a pass over the data.
         let spares_a_pass = smooth.facts().is_quadratic && price <= smooth.facts().stored as f64;
         if price <= TRIFLING_COST || first || spares_a_pass {
-            return free;
+            return Self::default();
         }
         let memory = if smooth.facts().stored > LARGE_DATA {
             smooth.facts().stored / 2
@@ -99,14 +89,12 @@ impl CostModel {
         }
         // Even independent columns grow ill-conditioned as their number nears that of the rows.
         let coherence = size / costs.rank as f64 + past.coherence.unwrap_or(0.0);
-        let is_covered = preconditions && !smooth.facts().is_quadratic && 2 * face > order;
-        let room = if is_covered { 1.0 } else { (1.0 - coherence.sqrt()).max(LEAST_ROOM) };
+        let room = (1.0 - coherence.sqrt()).max(LEAST_ROOM);
         let expected = LEAST_PRODUCTS / room + FADING * past.demand;
         if order > LARGEST_ORDER {
             price = f64::INFINITY;
         }
-        let product = costs.product + if preconditions { solve } else { 0.0 };
-        Self { price: price / product, expected, ..free }
+        Self { price: price / costs.product, expected }
     }
 
     /// Notes that ADMM must do without the polish.
@@ -124,15 +112,9 @@ impl CostModel {
         self.price = f64::INFINITY;
     }
 
-    /// Whether to form the matrix after this many `products`: once they have cost about as much,
-    /// unless the pace at which the `error` has fallen says that they reach the `target` for less.
-    pub fn is_due(&mut self, products: usize, error: f64, target: f64) -> bool {
-        if products == 0 {
-            self.first_error = error;
-        }
-        let pace = (self.first_error / error).ln() / products as f64;
-        let nearly_there = pace > 0.0 && (error / target).ln() < pace * self.price;
-        products as f64 + self.expected >= self.price && !nearly_there
+    /// Whether these `products`, and those to come, cost as much as the matrix.
+    pub fn is_due(&self, products: usize) -> bool {
+        products as f64 + self.expected >= self.price
     }
 }
 

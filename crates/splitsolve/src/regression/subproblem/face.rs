@@ -16,26 +16,14 @@ enum Member {
 pub struct Face {
     factor: UpdatableCholesky,
     members: Vec<Member>,
-    /// Set once the matrix has changed. The factor then serves only as a preconditioner.
-    is_stale: bool,
     scratch: Vec<f64>,
 }
 
 impl Face {
-    fn clear(&mut self) {
+    /// Forgets the factor, as it must once the matrix has changed.
+    pub fn clear(&mut self) {
         self.factor.clear();
         self.members.clear();
-        self.is_stale = false;
-    }
-
-    /// Notes that the matrix has changed.
-    pub fn age(&mut self) {
-        self.is_stale = true;
-    }
-
-    /// The order of the factor.
-    pub fn order(&self) -> usize {
-        self.members.len()
     }
 
     /// Gives each coefficient its new place, from those of the columns, which now number `width`.
@@ -60,7 +48,7 @@ impl Face {
             (self.members.len(), self.members.iter().filter(|m| leaves(m)).count());
         let vacant = self.members.iter().filter(|&&member| member == Member::Vacant).count();
         // A factorisation costs about `order / 8` removals, and vacant places slow every solve.
-        if self.is_stale || leaving > 8 + order / 8 || leaving + vacant > 8 + order / 4 {
+        if leaving > 8 + order / 8 || leaving + vacant > 8 + order / 4 {
             self.clear();
         }
         let mut wanted: Vec<bool> = shift.iter().map(|shift| shift.is_finite()).collect();
@@ -94,17 +82,18 @@ impl Face {
         definite
     }
 
-    /// Solves on the face, from each coefficient's `rhs`, and calls `write` with its solution.
-    pub fn solve(&mut self, rhs: impl Fn(usize) -> f64, mut write: impl FnMut(usize, f64)) {
+    /// Writes the solution for `rhs` on the face, and zeros off it.
+    pub fn solve(&mut self, rhs: &[f64], out: &mut [f64]) {
+        out.fill(0.0);
         self.scratch.clear();
         self.scratch.extend(self.members.iter().map(|member| match *member {
-            Member::Coefficient(i) => rhs(i),
+            Member::Coefficient(i) => rhs[i],
             _ => 0.0,
         }));
         self.factor.solve(&mut self.scratch);
         for (member, &value) in self.members.iter().zip(&self.scratch) {
             if let Member::Coefficient(i) = *member {
-                write(i, value);
+                out[i] = value;
             }
         }
     }

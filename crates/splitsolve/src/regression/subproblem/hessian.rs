@@ -25,10 +25,6 @@ impl StoredHessian {
         self.formed
     }
 
-    pub fn has_part(&self) -> bool {
-        self.known > 0
-    }
-
     pub fn forget(&mut self) {
         (self.known, self.formed) = (0, false);
     }
@@ -74,12 +70,11 @@ impl<'a> Hessian<'a> {
         squares: &[f64],
         outputs: usize,
         damping: f64,
-        face: usize,
     ) -> Self {
         let len = squares.len() * outputs;
         let was_wide = std::mem::take(&mut stored.wide);
         let order = if smooth.facts().links_outputs { len } else { squares.len() };
-        let cost_model = CostModel::new(smooth, &stored.history, [order, stored.known, face]);
+        let cost_model = CostModel::new(smooth, &stored.history, order, stored.known);
         let (typical, peak) = smooth.curvature();
         let damping = if smooth.facts().is_quadratic { 0.0 } else { peak * damping.max(1e-14) };
         let each =
@@ -119,14 +114,9 @@ impl<'a> Hessian<'a> {
         }
     }
 
-    /// Forms the matrix, if that is the cheaper way from this `error` to the `target`.
-    pub fn form_if_worthwhile(
-        &mut self,
-        error: f64,
-        target: f64,
-        run: &mut Run<'_>,
-    ) -> Result<(), Halt> {
-        if self.is_formed() || !self.cost_model.is_due(self.products, error, target) {
+    /// Forms the matrix, once the products have cost about as much.
+    pub fn form_if_worthwhile(&mut self, run: &mut Run<'_>) -> Result<(), Halt> {
+        if self.is_formed() || !self.cost_model.is_due(self.products) {
             return Ok(());
         }
         let (order, StoredHessian { entries, known, formed, .. }) = (self.order, &mut *self.stored);

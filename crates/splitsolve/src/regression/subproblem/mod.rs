@@ -24,9 +24,6 @@ const FIRST_TURN: (usize, usize) = (15, 4);
 /// Without the matrix it takes on one for each.
 const FEW_CHANGES: (usize, usize) = (8, 4);
 
-/// With the matrix, iterations are so cheap beside a round that a rough aim is cut to this share.
-const SPARE_ACCURACY: f64 = 0.2;
-
 /// Turns of ADMM and the polish, each twice as long as the last, before the caller looks again.
 const TURNS: u32 = 7;
 
@@ -70,18 +67,14 @@ impl Workspace {
         self.face.rename(&places, new.len());
     }
 
-    pub fn has_matrix(&self) -> bool {
-        self.hessian.has_part()
-    }
-
     pub fn hessian_changed(&mut self) {
         self.hessian.forget();
-        self.face.age();
+        self.face.clear();
     }
 
     pub fn penalty_changed(&mut self, penalty: &Separable) {
         if penalty.terms.iter().any(|term| term.l2 > 0.0) {
-            self.face.age();
+            self.face.clear();
         }
     }
 
@@ -115,14 +108,7 @@ impl<'a> Subproblem<'a> {
         workspace: &'a mut Workspace,
     ) -> Self {
         let Workspace { damping, hessian, face, rho, residuals } = workspace;
-        let hessian = Hessian::new(
-            smooth,
-            hessian,
-            &optimality.squares,
-            penalty.outputs,
-            *damping,
-            face.order(),
-        );
+        let hessian = Hessian::new(smooth, hessian, &optimality.squares, penalty.outputs, *damping);
         Self { hessian, penalty, optimality, face, rho, residuals, counts_gap: true }
     }
 
@@ -153,17 +139,13 @@ impl<'a> Subproblem<'a> {
             self.hessian.cost_model.forgo_polish();
             run.timed(|p| &mut p.factorization, |_| self.hessian.prefer_wide());
         }
-        self.counts_gap = aim.counts_gap;
-        self.hessian.form_if_worthwhile(self.measure(point).error(), aim.error, run)?;
+        self.hessian.form_if_worthwhile(run)?;
         // With the Hessian at hand, the last digits cost less than another pass over the data.
         let finish = aim
             .finish
             .filter(|_| self.hessian.is_formed() && (polishes || self.optimality.is_quadratic()));
-        let mut target = finish.unwrap_or(aim.error);
-        if finish.is_none() && self.hessian.is_formed() && !aim.counts_gap {
-            target *= SPARE_ACCURACY;
-        }
-        self.counts_gap |= finish.is_some();
+        let target = finish.unwrap_or(aim.error);
+        self.counts_gap = aim.counts_gap || finish.is_some();
         *self.residuals = None;
         if polishes
             && self.is_near_support(point, run.settings)

@@ -86,8 +86,7 @@ impl Subproblem<'_> {
             if !self.face.follow(self.hessian.matrix(), &step.shift, run) {
                 return Ok(false);
             }
-            step.direction.fill(0.0);
-            self.face.solve(|i| step.descent[i], |i, entry| step.direction[i] = entry);
+            self.face.solve(&step.descent, &mut step.direction);
             step.find_kinks(&point.x);
             let length = self.follow_path(point, &mut next, &mut step);
             std::mem::swap(point, &mut next);
