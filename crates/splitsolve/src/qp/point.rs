@@ -225,8 +225,14 @@ impl Point {
         };
         if !model.system.is_direct() {
             let (system, negligible) = (&model.system, tol * scale / far);
+            let room = |row, change| room(model, row, change);
+            // The last direction found, or zero, spares the search for as long as it still fails.
+            let known = descent.error(system, at, room, tol);
+            if known > tol {
+                return Ok(known);
+            }
             descent.search(system, (residual, negligible), |row| weight(model, row), spare);
-            return Ok(descent.error(system, at, |row, change| room(model, row, change), tol));
+            return Ok(descent.error(system, at, room, tol));
         }
         // Otherwise the rows' multipliers must absorb it, and keep their signs.
         descent.start(general, residual, |step| model.system.solve(step, run));
