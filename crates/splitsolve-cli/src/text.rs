@@ -23,7 +23,8 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Res
 
 /// Writes a line to standard error. If that fails there is nobody left to tell.
 pub(crate) fn warn(message: impl Display) {
-    _ = writeln!(io::stderr(), "{message}");
+    // In one write, so that the lines of several ranks do not mix.
+    _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
 /// Writes one JSON object on one line.
