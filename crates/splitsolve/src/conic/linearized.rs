@@ -6,7 +6,7 @@
 
 use splitsolve_core::{Halt, Linearized, Run, Settings};
 use splitsolve_linalg::ConjugateGradient;
-use splitsolve_linalg::vector::{axpy, norm_inf, scale};
+use splitsolve_linalg::vector::{axpy, count_nonzero, scale};
 
 use super::admm::ConeSplitting;
 use super::block::Side;
@@ -92,7 +92,7 @@ impl ConeSplitting {
         iteration.calibrate(|sums| {
             for block in lifting.blocks.iter().filter(|block| !block.cone.is_linear()) {
                 let sums = &mut sums[block.rows.clone()];
-                sums.fill(norm_inf(sums));
+                sums.fill(sums.iter().sum::<f64>() / count_nonzero(sums).max(1) as f64);
             }
         });
         iteration.start(&self.best.x, &self.best.y[..lifting.general], is_warm, settings);

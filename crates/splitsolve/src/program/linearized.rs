@@ -117,9 +117,12 @@ impl Iteration {
         }
         let Self { a, p, p_sums, column_sums, row_weights, reflected, anchor_x, y, .. } = self;
         reflected.fill(1.0);
-        y.fill(1.0);
         a.multiply_absolute(reflected, row_weights);
+        y.copy_from_slice(row_weights);
         tie(row_weights);
+        // A row adds to the columns' sums by the ratio of its own sum to the one that it was given.
+        let sums = y.iter_mut().zip(&*row_weights);
+        sums.for_each(|(own, &tied)| *own = if tied > 0.0 { *own / tied } else { 1.0 });
         row_weights.iter_mut().for_each(|sum| *sum = if *sum > 0.0 { 1.0 / *sum } else { 1.0 });
         a.multiply_absolute_transposed(y, column_sums);
         if !matches!(self.hessian, Hessian::Zero) {
