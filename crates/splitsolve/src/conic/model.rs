@@ -33,7 +33,9 @@ pub(super) struct Model {
     pub(super) units: Units,
     /// If the units come from a point: the change from those that the data suggested.
     pub(super) change: Option<Units>,
-    /// That point, or else zero.
+    /// How many points have given units in turn.
+    pub(super) rescalings: usize,
+    /// The last of them, or else zero.
     pub(super) center: Vec<f64>,
     /// Whether some variable's lower bound lies above its upper one.
     pub(super) has_crossed_bounds: bool,
@@ -122,6 +124,7 @@ impl Model {
             lifting,
             units,
             change: None,
+            rescalings: 0,
             has_crossed_bounds: problem.has_crossed_bounds(),
             has_entries,
             magnitudes,
@@ -153,6 +156,7 @@ impl Model {
             units,
             center: point.x.iter().zip(&change.columns).map(|(x, unit)| x / unit).collect(),
             change: Some(self.change.clone().map_or(change.clone(), |last| last.then(&change))),
+            rescalings: self.rescalings + 1,
             has_entries: true,
             scaled_for: None,
             ..*self

@@ -52,7 +52,8 @@ const REPRESENTATIVE: f64 = 0.1;
 /// A point with this error shows that there is a solution, at least up to rounding in the data.
 const NEARLY_SOLVED: f64 = 1e-3;
 
-/// A rescaled attempt that has not cut `mu` to this says nothing of the solution's sizes.
+/// An attempt that has not cut `mu` to this, even with full corrections, says nothing of the
+/// solution's sizes.
 const INFORMATIVE_MU: f64 = 1e-3;
 
 /// Once `mu` has fallen to this from 1, the steps only follow rounding.
@@ -253,7 +254,7 @@ impl Finisher<ConeSplitting> for InteriorPoint {
             problem.certifier.reset();
         } else if rescalings > MOST_RESCALINGS
             || !run.settings.scales()
-            || (rescalings > 1 && self.attempt.mu > INFORMATIVE_MU)
+            || (rescalings > 2 && self.attempt.mu > INFORMATIVE_MU)
             || !self.rescale(model)?
         {
             return Ok(None);

@@ -33,11 +33,11 @@ const MOST_CORRECTIONS: usize = 8;
 /// equalities contradict each other. The regularised one then points to the certificate.
 const LARGEST_CORRECTION: f64 = 1e4;
 
-/// Whether the model is a rescaled one. Along nearly dependent columns a small error in the system
-/// is a long step, and no scaling shows that. So such a model takes the stabler factor, and lets
+/// Whether new units have already failed once. Along nearly dependent columns a small error in the system
+/// is a long step, and no scaling shows that. So the next attempts take the stabler factor, and let
 /// the corrections go as far as they can.
 pub(super) fn follows_stall(model: &Model) -> bool {
-    model.change.is_some()
+    model.rescalings > 1
 }
 
 /// A cone, and its place in the system.
