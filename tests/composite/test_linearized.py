@@ -143,7 +143,7 @@ def test_a_costly_factor_waits_until_products_prove_slower(ridge, method):
     assert abs(slope + np.clip(result.x - slope, -ridge, ridge)).max() < 1e-3
 
 
-@pytest.mark.parametrize("apart", [1e-4, 1e-5])
+@pytest.mark.parametrize("apart", [1e-4, 1e-5, 1e-8])
 def test_the_default_tells_nearly_dependent_columns_apart(apart):
     X, y = scattered(1000, 500, 10).tolil(), np.resize(B, 1000)
     X[:, 0], X[:, 1] = 1, np.random.default_rng(3).standard_normal((1000, 1)) + 0.1 * y[:, None]
@@ -152,6 +152,15 @@ def test_the_default_tells_nearly_dependent_columns_apart(apart):
     result = ss.minimize(fn.Huber().of(X.tocsr(), y))
     assert result.status == "solved"
     assert result.objective == pytest.approx(plain.objective, rel=1e-5)
+
+
+@pytest.mark.parametrize("form", [FORMS["sparse"], FORMS["matrix-free"]])
+def test_a_slope_that_no_entry_shows_is_not_called_solved(form):
+    X, spread = scattered(1000, 200, 5), np.random.default_rng(3).standard_normal(1000)
+    y = X @ np.resize(B, 200) + 3 * spread + np.resize(B, 1000) / 10
+    K = form(sp.hstack([X, np.c_[np.ones(1000), 1e8 + spread]], format="csr"))
+    result = ss.minimize(fn.Huber().of(K, y), linear_solver="linearized", max_iter=500)
+    assert result.status == "iteration_limit"
 
 
 def test_what_it_cannot_do_is_refused():

@@ -9,6 +9,7 @@ use splitsolve_linalg::structured::Diagonal;
 use splitsolve_linalg::vector::{axpy, dot, norm2};
 
 use super::block::Block;
+use super::optimality::correction::Effort;
 use super::optimality::{
     Drift, EntryErrors, FLOOR, Optimality, ROUNDING, TermPoint, Totals, misses_visibly, ratio,
     residual, resolution,
@@ -84,6 +85,11 @@ struct Norms {
     curvature: f64,
     /// The error that rounding leaves in the multipliers, which are differences of points.
     rounding: f64,
+}
+
+/// Whether `block` is a loss of a matrix.
+fn is_data(block: &Block) -> bool {
+    !block.is_on_entries() && !block.properties.set
 }
 
 impl Split {
@@ -178,16 +184,23 @@ impl Split {
                 let (mut points, sizes) = (self.term_points(state)?, self.sizes());
                 // Products alone are slow along nearly dependent columns. With no factor to show the
                 // slope there, their few entries must not be averaged away.
-                let iteration = self.x_step.iteration.as_ref();
-                let may_hide = !corrects && iteration.is_some_and(|own| !own.is_on_image());
+                let on_image = self.x_step.iteration.as_ref().map(|own| own.is_on_image());
+                let may_hide = !corrects && on_image == Some(false);
                 let summary = if may_hide { EntryErrors::worst } else { EntryErrors::typical };
                 let stop: Stop<'_> = &mut || run.wants_to_stop();
+                let searches = !(self.is_step || self.x_step.system.is_factorized())
+                    && on_image != Some(true)
+                    && self.has_tall_data();
+                let effort = match corrects {
+                    true => Some(Effort::Factor(stop)),
+                    false => searches.then_some(Effort::Products(self.iterations, stop)),
+                };
                 optimality.examine(
                     &mut points,
                     (&self.point.unshifted(), &sizes),
                     tol,
                     summary,
-                    corrects.then_some(stop),
+                    effort,
                 )?;
                 measures = Measures { imbalance, ..optimality.measures(tol) };
                 let optimism = (ratio(measures.error(), error), self.iterations * 5 / 4);
@@ -200,6 +213,15 @@ impl Split {
         Ok(measures)
     }
 
+    /// The columns of wide data are dependent anyway, and its penalties tell them apart.
+    fn has_tall_data(&self) -> bool {
+        let of_blocks =
+            self.blocks.iter().filter(|block| is_data(block)).map(|block| block.rows.len());
+        let of_quadratics =
+            self.quadratics.iter().filter(|q| q.place.is_some()).map(Quadratic::rows);
+        of_blocks.chain(of_quadratics).sum::<usize>() >= self.point.x.len()
+    }
+
     /// Whether the [correction](super::optimality::correction) is cheap, or worth its price.
     fn wants_correction(&mut self, run: &mut Run<'_>) -> Result<bool> {
         let (cost, len) = (self.x_step.system.cost(), self.point.x.len());
@@ -210,15 +232,7 @@ impl Split {
         {
             return Ok(true);
         }
-        // The columns of wide data are dependent anyway, and its penalties tell them apart.
-        let is_data = |block: &Block| !block.is_on_entries() && !block.properties.set;
-        let of_blocks =
-            self.blocks.iter().filter(|block| is_data(block)).map(|block| block.rows.len());
-        let of_quadratics =
-            self.quadratics.iter().filter(|q| q.place.is_some()).map(Quadratic::rows);
-        if !self.x_step.system.is_factorized()
-            || of_blocks.chain(of_quadratics).sum::<usize>() < len
-        {
+        if !(self.x_step.system.is_factorized() && self.has_tall_data()) {
             return Ok(false);
         }
         let weights =

@@ -6,8 +6,8 @@
 
 use splitsolve_linalg::operators::Operator;
 use splitsolve_linalg::structured::{Diagonal, NormalSystem, Part};
-use splitsolve_linalg::vector::{axpy, dot, scale as scale_by};
-use splitsolve_linalg::{Error, Stop};
+use splitsolve_linalg::vector::{axpy, dot, scale as scale_by, scale_each};
+use splitsolve_linalg::{ConjugateGradient, Error, Stop};
 
 use super::term::Leeway;
 use super::{Columns, EntryErrors, FINEST, TermPoint, ratio};
@@ -20,6 +20,17 @@ const MOST_REFINEMENTS: usize = 4;
 /// The normal of a flat face cannot turn, so it must not take up a slope along a matrix's nearly
 /// dependent columns. It keeps this share of the weight that its entries get from each other.
 const FACE_SHARE: f64 = 1e-10;
+
+/// Conjugate gradients cannot reduce `r` below its part along nearly dependent columns without
+/// showing the slope there. So they end once it has fallen by this factor.
+const REDUCTION: f64 = 1e-4;
+
+/// How a check finds the change.
+pub(crate) enum Effort<'a> {
+    Factor(Stop<'a>),
+    /// By at most this many steps of conjugate gradients.
+    Products(usize, Stop<'a>),
+}
 
 /// Whether `term` is behind an operator, and no set.
 pub(crate) fn is_composed_loss(term: &Term) -> bool {
@@ -194,6 +205,49 @@ pub(crate) fn size(
         (dot(&columns.residual, &d).abs() / rows).sqrt().max(tol * leftover)
     };
     Ok(solve(&parts, columns, stop)?.map(size))
+}
+
+/// A lower bound on the [`size`], from at most `steps` products with the `parts`. Each step of
+/// conjugate gradients from zero raises `r'd` towards `r'(K'WK)⁻¹r`.
+pub(super) fn least_size(
+    parts: &[(Part, f64)],
+    rows: f64,
+    columns: &Columns,
+    steps: usize,
+    stop: Stop<'_>,
+) -> Result<f64> {
+    let len = columns.residual.len();
+    let mut diagonal = Diagonal::Uniform(0.0);
+    for (part, factor) in parts {
+        diagonal.add(*factor, &part.diagonal()?);
+    }
+    // With a diagonal of ones, no column's unit decides when the residual is small.
+    let unit = |j: usize| Some(diagonal.at(j).sqrt().recip()).filter(|unit| unit.is_finite());
+    let units: Vec<f64> = (0..len).map(|j| unit(j).unwrap_or(0.0)).collect();
+    let [mut r, mut d, mut x, mut product] = [(); 4].map(|()| vec![0.0; len]);
+    r.copy_from_slice(&columns.residual);
+    scale_each(&units, &mut r);
+    let mut room = Vec::new();
+    let multiply = |direction: &[f64], out: &mut [f64]| {
+        x.copy_from_slice(direction);
+        scale_each(&units, &mut x);
+        out.fill(0.0);
+        for (part, factor) in parts {
+            part.apply(&x, &mut room, &mut product)?;
+            axpy(*factor, &product, out);
+        }
+        scale_each(&units, out);
+        // Without a ridge, rounding along exactly dependent columns would count as a slope.
+        axpy(FINEST, direction, out);
+        Ok(())
+    };
+    let keep = |r: &[f64], out: &mut [f64]| out.copy_from_slice(r);
+    ConjugateGradient::new(len).solve(multiply, keep, &r, &mut d, |so_far| {
+        so_far.residual <= REDUCTION * so_far.initial_residual
+            || so_far.iterations >= steps
+            || stop()
+    })?;
+    Ok((dot(&r, &d).abs() / rows).sqrt())
 }
 
 /// A true bound on the drift, if a change that keeps every multiplier in its conjugate's domain

@@ -1,13 +1,12 @@
 //! The test row by row, for a sum whose terms are all in one process.
 
-use splitsolve_linalg::Stop;
-
+use super::correction::Effort;
 use super::{Columns, Drift, EntryErrors, Optimality, TermPoint, Totals, correction, row_squares};
 use crate::Result;
 
 impl Optimality {
     /// Refines statistics that were taken by norms, from all the terms' `points`. `x` is the user's
-    /// variable, and `sizes` is `|x|` as far as it is trusted. With `stop` it also computes the
+    /// variable, and `sizes` is `|x|` as far as it is trusted. With an `effort` it also computes the
     /// [`correction`]. `summary` makes one error of those of the dual residual's entries.
     pub fn examine(
         &mut self,
@@ -15,7 +14,7 @@ impl Optimality {
         (x, sizes): (&[f64], &[f64]),
         tol: f64,
         summary: fn(EntryErrors) -> f64,
-        mut stop: Option<Stop<'_>>,
+        mut effort: Option<Effort<'_>>,
     ) -> Result<()> {
         let (by_norms, mut scale) = (self.totals, self.totals.scale(tol));
         let sum = |points: &[TermPoint], sensitivity: f64| {
@@ -62,7 +61,7 @@ impl Optimality {
             return Ok(());
         }
 
-        if let Some(stop) = &mut stop
+        if let Some(Effort::Factor(stop)) = &mut effort
             && self.totals.outside == 0.0
             && columns.errors().typical() <= tol
             && let Some(drift) = correction::bound(points, &columns, (scale, tol), stop)?
@@ -75,10 +74,17 @@ impl Optimality {
         let mut dual_error = |points: &[TermPoint], columns: &Columns| -> Result<f64> {
             let error =
                 summary(columns.errors()).max(correction::along(x, points, columns, scale)?);
-            let Some(stop) = stop.as_mut().filter(|_| error <= tol) else { return Ok(error) };
+            let Some(effort) = effort.as_mut().filter(|_| error <= tol) else { return Ok(error) };
             let rows = correction::rows(points);
             let parts = correction::parts(points, sizes.len(), (scale, tol), rows)?;
-            Ok(error.max(correction::size(parts, rows, columns, tol, stop)?.unwrap_or(0.0)))
+            Ok(error.max(match effort {
+                Effort::Factor(stop) => {
+                    correction::size(parts, rows, columns, tol, stop)?.unwrap_or(0.0)
+                }
+                Effort::Products(steps, stop) => {
+                    correction::least_size(&parts, rows, columns, *steps, stop)?
+                }
+            }))
         };
         let mut error = dual_error(points, &columns)?;
         if error > tol && points.iter_mut().fold(false, |any, p| p.drop_vanishing(scale, tol) | any)
