@@ -138,3 +138,26 @@ def test_smooth_blocks_with_a_level_and_a_composed_g(seed):
     result = ss.consensus(fs, cone.of(rows, tip + level * rows[:, 0]))
     assert result.status == "solved"
     assert result.objective == pytest.approx(centred.objective, rel=1e-4)
+
+
+@pytest.mark.parametrize("large", [1, 2])
+def test_an_affine_set_with_columns_far_apart_is_not_empty(large):
+    rng = np.random.default_rng(large)
+    X, y, C, d = (rng.standard_normal(shape) for shape in [(40, 8), 40, (3, 8), 3])
+    units = np.where(np.arange(8) < large, 1e10, 1)
+    C, d = np.r_[C, [C[0] + C[1]]], np.r_[d, d[0] + d[1]]
+    equations = fn.AffineSet(C * units, d)
+
+    # The large columns cost nothing, so the others meet only the rows that those leave.
+    left = np.linalg.svd(C[:3, :large])[0][:, large:].T
+    nearest = equations.prox(np.zeros(8))
+    assert C * units @ nearest == pytest.approx(d)
+    assert nearest[large:] == pytest.approx(np.linalg.pinv(left @ C[:3, large:]) @ left @ d[:3])
+
+    first, second = (fn.Huber().of(X[i::2] * units, y[i::2]) for i in (0, 1))
+    result = ss.consensus([first + equations, second])
+    plain = ss.minimize(fn.Huber().of(X, y) + fn.AffineSet(C, d))
+    assert result.status == "solved"
+    assert result.objective == pytest.approx(plain.objective, rel=1e-5)
+    with pytest.raises(ValueError, match="no x satisfies"):
+        fn.AffineSet(C * units, d + np.eye(4)[3]).prox(np.zeros(8))

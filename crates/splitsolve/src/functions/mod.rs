@@ -20,6 +20,7 @@ mod losses;
 mod nonconvex;
 mod objective;
 mod ordered;
+mod orthonormal;
 mod parameter;
 mod penalties;
 mod polyhedral;

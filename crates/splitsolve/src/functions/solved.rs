@@ -8,6 +8,7 @@ use splitsolve_linalg::vector::{axpy, norm2};
 use splitsolve_linalg::{Matrix, Storage};
 
 use super::function::indicator;
+use super::orthonormal::Orthonormal;
 use super::{
     Function, Objective, Parameter, Program, Properties, QuadraticForm, Step, Term, Workspace,
 };
@@ -29,6 +30,8 @@ struct Factored {
     rhs: Vec<f64>,
     solution: Vec<f64>,
     pull: Vec<f64>,
+    /// It replaces the system of an affine set, once that has failed.
+    orthonormal: Option<Orthonormal>,
 }
 
 impl Factored {
@@ -47,7 +50,8 @@ impl Factored {
                 let (steps, zeros) = (step.to_diagonal(), vec![0.0; order]);
                 let system = NormalSystem::new(order, parts(&steps), &mut || false)?;
                 let (rhs, solution) = (zeros.clone(), zeros);
-                Self { system, steps, multiple: f64::NAN, rhs, solution, pull: Vec::new() }
+                let (multiple, pull) = (f64::NAN, Vec::new());
+                Self { system, steps, multiple, rhs, solution, pull, orthonormal: None }
             }
         };
         Ok((kept.insert(factored), multiple.unwrap_or(1.0)))
@@ -134,12 +138,14 @@ pub fn affine_set(
 ) -> Result<Objective> {
     let (a, b) = (a.into(), b.into());
     validate::vector("b", &b, a.rows(), "one for each row of A")?;
+    let sides = b.to_vec();
     let equations = super::point(0.0)?.shifted(b, a.output_shape())?.of(a.clone())?;
-    Ok(Objective::new(Affine { transposed: a.transposed()?, equations, a }))
+    Ok(Objective::new(Affine { transposed: a.transposed()?, equations, a, b: sides }))
 }
 
 struct Affine {
     a: Operator,
+    b: Vec<f64>,
     transposed: Operator,
     /// The same set, as a point composed with `A`.
     equations: Objective,
@@ -174,6 +180,10 @@ impl Function for Affine {
     fn prox(&self, v: &[f64], step: Step<'_>, x: &mut [f64], work: &mut Workspace) -> Result<()> {
         let parts = |steps: &Diagonal| vec![Part::Gram(self.transposed.clone(), steps.clone())];
         let (kept, _) = Factored::for_step(work, step, self.a.rows(), parts)?;
+        if let Some(equations) = &kept.orthonormal {
+            equations.project(v, x);
+            return Ok(());
+        }
         if std::mem::replace(&mut kept.multiple, 1.0).is_nan() {
             kept.system.factorize(&[1.0], &mut || false)?;
             kept.pull.resize(v.len(), 0.0);
@@ -190,6 +200,11 @@ impl Function for Affine {
             if miss > last / 4.0 {
                 let far = miss > INCONSISTENT.powi(2) * kept.steps.inverse_square(v);
                 if far && norm > INCONSISTENT * size {
+                    let equations = Orthonormal::new(&self.a, &self.b, &kept.steps);
+                    kept.orthonormal = equations.filter(|own| own.inconsistency <= INCONSISTENT);
+                    if kept.orthonormal.is_some() {
+                        return self.prox(v, step, x, work);
+                    }
                     if let Step::Uniform(_) = step {
                         return Err(Error::invalid("AffineSet is empty: no x satisfies Ax = b"));
                     }
