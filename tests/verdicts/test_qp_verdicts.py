@@ -171,6 +171,16 @@ def test_a_linearized_run_does_not_take_that_slope_for_none():
             assert objective(result.x) == pytest.approx(least, rel=1e-3, abs=1e-3), seed
 
 
+def test_a_linearized_run_sees_a_gentle_slope_that_leads_away_from_a_bound():
+    P, q, A, u, _ = planted(np.random.default_rng(0))
+    # Two more variables are equal, and gain 1000 on their way to a distant bound.
+    A, l, u = sp.block_diag([A, [[1, -1]]]), np.r_[u - np.inf, 0], np.r_[u, 0]
+    box = {"lb": np.r_[np.full(8, -np.inf), 0, 0], "ub": np.r_[np.full(9, np.inf), 1e9]}
+    data = np.pad(P, (0, 2)), np.r_[q, -1e-6, 0], A, l, u
+    result = ss.solve_qp(*data, **box, linear_solver="linearized", max_iter=5000)
+    assert result.status == "iteration_limit" or result.x[-1] == pytest.approx(1e9, rel=1e-3)
+
+
 @pytest.mark.parametrize("moved", [1, 30], ids=["one variable", "all"])
 def test_drift_along_a_face_of_solutions_excuses_no_more_rounding_than_the_origin(moved):
     stalls = 0

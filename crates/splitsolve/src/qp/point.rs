@@ -220,7 +220,11 @@ impl Point {
         let at = Candidate { x, y, residual, length, gap_scale: self.gap_scale };
         let weight = |model: &Model, row: usize| {
             let value = self.activity[row];
-            let nearest = (value - model.lower[row]).min(model.upper[row] - value);
+            let nearest = match row.checked_sub(general) {
+                // A bound that does not hold its variable limits it only where the slope leads.
+                Some(j) if self.y[row] == 0.0 => room(model, row, -residual[j]),
+                _ => (value - model.lower[row]).min(model.upper[row] - value),
+            };
             (length / larger(nearest, length)).powi(2) + SLIGHTEST_WEIGHT
         };
         if !model.system.is_direct() {
