@@ -16,7 +16,8 @@ use crate::program::linearized::Iteration;
 /// Beside those that are active, this fraction as many of the nearest others are kept.
 const MARGIN: f64 = 0.1;
 
-/// The margin grows by this factor whenever it was too narrow, so in the end nothing is left out.
+/// The margin grows by this factor whenever it was too narrow, until nothing is left out. It shrinks
+/// twice as fast while sets last their time, since early ones fail on any large problem.
 const WIDENING: f64 = 1.5;
 
 /// A new set costs tens of iterations. It waits for this many, and for this fraction of the run.
@@ -88,7 +89,8 @@ impl WorkingSet {
         if run.settings.textbook || !(is_violated || steps >= self.chosen_at + life) {
             return Ok(false);
         }
-        (self.chosen_at, self.widenings) = (steps, self.widenings + i32::from(is_violated));
+        self.widenings = if is_violated { self.widenings + 1 } else { (self.widenings - 2).max(0) };
+        self.chosen_at = steps;
         let is_settled = self.subset.take().is_some() && !is_violated;
         let (rows, columns) = choose(model, point, MARGIN * WIDENING.powi(self.widenings));
         let (share, system) = (|[kept, all]: [f64; 2]| (kept + 1.0) / (all + 1.0), &model.system);
