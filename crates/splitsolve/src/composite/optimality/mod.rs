@@ -233,7 +233,9 @@ impl Optimality {
             let drift = match self.drift {
                 Drift::Bound(drift) => drift,
                 Drift::Estimate(drift) => {
-                    let is_falling = drift.abs() * totals.logarithms > LOGARITHM_DRIFT;
+                    // Far out, a logarithm's share of `r'x` is lost in the other terms' rounding.
+                    let largest = drift.abs() + ROUNDING * totals.sensitivity;
+                    let is_falling = largest * totals.logarithms > LOGARITHM_DRIFT;
                     measures.veto = is_falling.then_some(Veto::Diverging);
                     drift.abs().min(MOST_DRIFT * dual.relative() * scale)
                 }
