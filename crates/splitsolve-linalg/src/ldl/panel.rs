@@ -156,11 +156,23 @@ impl WithSimd for Leaf<'_, '_, '_> {
 /// The forward substitution with a factorised panel. `x` has one entry for each of its rows.
 #[inline(always)]
 pub(crate) fn forward<S: Simd>(simd: S, values: &[f64], width: usize, x: &mut [f64]) {
+    forward_fetching(simd, values, width, x, false);
+}
+
+/// [`forward`], which may `fetch` the panels that follow in memory.
+#[inline(always)]
+pub(super) fn forward_fetching<S: Simd>(
+    simd: S,
+    values: &[f64],
+    width: usize,
+    x: &mut [f64],
+    fetch: bool,
+) {
     let (height, shared) = (x.len(), shared_columns(width, x.len()));
     for first in (0..shared).step_by(BLOCK) {
         let (values, count) = (&values[first * height + first..], BLOCK.min(width - first));
         let (known, below) = x[first..].split_at_mut(count);
-        forward_alone(simd, values, height, count, known);
+        forward_alone(simd, values, height, count, known, false);
         // Parts start at whole vectors, so the same rows are left to scalar code on any split.
         parallel::for_each_part(below, 16, ENTRY_COST * count * below.len(), |row, below| {
             simd.vectorize(Subtract(&values[count + row..], height, known, below));
@@ -168,18 +180,30 @@ pub(crate) fn forward<S: Simd>(simd: S, values: &[f64], width: usize, x: &mut [f
     }
     if shared < width {
         let values = &values[shared * height + shared..];
-        forward_alone(simd, values, height, width - shared, &mut x[shared..]);
+        forward_alone(simd, values, height, width - shared, &mut x[shared..], fetch);
     }
 }
 
 /// The division by `D` and the back substitution, on the panel's own entries of `x`.
 #[inline(always)]
 pub(crate) fn backward<S: Simd>(simd: S, values: &[f64], inverse_pivots: &[f64], x: &mut [f64]) {
+    backward_fetching(simd, values, inverse_pivots, x, false);
+}
+
+/// [`backward`], which may `fetch` the panels that come before in memory.
+#[inline(always)]
+pub(super) fn backward_fetching<S: Simd>(
+    simd: S,
+    values: &[f64],
+    inverse_pivots: &[f64],
+    x: &mut [f64],
+    fetch: bool,
+) {
     let (height, width) = (x.len(), inverse_pivots.len());
     let shared = shared_columns(width, height);
     if shared < width {
         let values = &values[shared * height + shared..];
-        backward_alone(simd, values, height, &inverse_pivots[shared..], &mut x[shared..]);
+        backward_alone(simd, values, height, &inverse_pivots[shared..], &mut x[shared..], fetch);
     }
     for first in (0..shared.div_ceil(BLOCK)).rev().map(|block| block * BLOCK) {
         let (values, count) = (&values[first * height + first..], BLOCK.min(width - first));
@@ -188,7 +212,7 @@ pub(crate) fn backward<S: Simd>(simd: S, values: &[f64], inverse_pivots: &[f64],
         parallel::for_each_part(own, GROUP, ENTRY_COST * count * known.len(), |col, own| {
             simd.vectorize(SubtractTransposed(&values[col * height + count..], height, known, own));
         });
-        backward_alone(simd, values, height, &[1.0; BLOCK][..count], own);
+        backward_alone(simd, values, height, &[1.0; BLOCK][..count], own, false);
     }
 }
 
@@ -249,8 +273,8 @@ impl WithSimd for SubtractTransposed<'_> {
 
 /// Asks for as many entries as `cols` hold, some way off in the substitution's `direction`.
 #[inline(always)]
-fn fetch_ahead(values: &[f64], stride: usize, cols: Range<usize>, direction: isize) {
-    if stride < AHEAD {
+fn fetch_ahead(fetch: bool, values: &[f64], stride: usize, cols: Range<usize>, direction: isize) {
+    if fetch && stride < AHEAD {
         let distance = direction * AHEAD.max(GROUP * stride) as isize;
         prefetch(values, (cols.start * stride) as isize + distance, cols.len() * stride);
     }
@@ -258,12 +282,19 @@ fn fetch_ahead(values: &[f64], stride: usize, cols: Range<usize>, direction: isi
 
 /// [`forward`] on this thread, with columns that start `stride` apart.
 #[inline(always)]
-fn forward_alone<S: Simd>(simd: S, values: &[f64], stride: usize, width: usize, x: &mut [f64]) {
+fn forward_alone<S: Simd>(
+    simd: S,
+    values: &[f64],
+    stride: usize,
+    width: usize,
+    x: &mut [f64],
+    fetch: bool,
+) {
     let height = x.len();
     let column = |col: usize, from: usize| &values[col * stride + from..col * stride + height];
     let mut col = 0;
     while col + GROUP <= width {
-        fetch_ahead(values, stride, col..col + GROUP, 1);
+        fetch_ahead(fetch, values, stride, col..col + GROUP, 1);
         let (head, tail) = x[col..].split_at_mut(GROUP);
         let [a, b, c, d] = four(|k| column(col + k, col));
         head[1] -= a[1] * head[0];
@@ -273,7 +304,7 @@ fn forward_alone<S: Simd>(simd: S, values: &[f64], stride: usize, width: usize, 
         add_combination_with(simd, [-head[0], -head[1], -head[2], -head[3]], below, tail);
         col += GROUP;
     }
-    fetch_ahead(values, stride, col..width, 1);
+    fetch_ahead(fetch, values, stride, col..width, 1);
     for col in col..width {
         add_combination_with(simd, [-x[col]], [column(col, col + 1)], &mut x[col + 1..]);
     }
@@ -287,17 +318,18 @@ fn backward_alone<S: Simd>(
     stride: usize,
     inverse_pivots: &[f64],
     x: &mut [f64],
+    fetch: bool,
 ) {
     let (height, width) = (x.len(), inverse_pivots.len());
     let column = |col: usize, from: usize| &values[col * stride + from..col * stride + height];
     let grouped = width - width % GROUP;
-    fetch_ahead(values, stride, grouped..width, -1);
+    fetch_ahead(fetch, values, stride, grouped..width, -1);
     for col in (grouped..width).rev() {
         let [known] = dots_with(simd, [column(col, col + 1)], &x[col + 1..]);
         x[col] = x[col] * inverse_pivots[col] - known;
     }
     for col in (0..grouped / GROUP).rev().map(|group| group * GROUP) {
-        fetch_ahead(values, stride, col..col + GROUP, -1);
+        fetch_ahead(fetch, values, stride, col..col + GROUP, -1);
         let (head, tail) = x[col..].split_at_mut(GROUP);
         let [a, b, c, d] = four(|k| column(col + k, col));
         let known = dots_with(simd, [&a[GROUP..], &b[GROUP..], &c[GROUP..], &d[GROUP..]], tail);

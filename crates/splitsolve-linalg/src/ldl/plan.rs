@@ -11,7 +11,7 @@ use super::twigs::Twigs;
 use super::{Triangle, span};
 
 /// A factor with fewer entries is solved before a second thread could help.
-const SMALLEST_CUT: usize = 100_000;
+const SMALLEST_CUT: usize = 200_000;
 
 /// A branch has at most one entry in this many. Smaller ones would leave more to the trunk, whose
 /// solves gain less from threads.

@@ -17,8 +17,13 @@ use crate::{Result, pages, parallel};
 /// Operations that panels do in the time of one indexed multiply-add, on factors of usual sizes.
 const PANEL_SPEED: f64 = 12.0;
 
-/// What an entry costs a substitution, and ten times less than a factorisation, to [`parallel`].
+/// The operations that an entry counts for when threads are chosen: in a substitution,
 const ENTRY_COST: usize = 4;
+/// and in a factorisation.
+const FACTORIZED_ENTRY_COST: usize = 40;
+
+/// A factor with fewer entries stays in the cache between solves, and fetching ahead only slows it.
+const CACHED_ENTRIES: usize = 1_500_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct Supernodal {
@@ -91,7 +96,8 @@ impl Supernodal {
         parallel::for_each_part(values, 1, plan.len, |_, part| part.fill(0.0));
         twigs.eliminate(lower, 0, values, &mut pivots, &mut diagonal);
 
-        let threads = parallel::shares_for(10 * ENTRY_COST * plan.len).min(plan.tasks.len()).max(1);
+        let threads =
+            parallel::shares_for(FACTORIZED_ENTRY_COST * plan.len).min(plan.tasks.len()).max(1);
         workspaces.resize_with(threads, || Workspace::new(&plan.nodes, order));
         workspaces.iter_mut().for_each(Workspace::clear);
         let inverses = &mut sums[..twigs.tailed.len()];
@@ -105,12 +111,13 @@ impl Supernodal {
     }
 
     pub(super) fn solve(&mut self, inverses: &[f64], x: &mut [f64]) {
+        let fetch = self.values.len() > CACHED_ENTRIES;
         self.plan.twigs.forward(&self.values, inverses, x, &mut self.sums);
         self.for_each_branch(x, |branch, values, own, local, column| {
             local[..own.len()].copy_from_slice(own);
             local[own.len()..].fill(0.0);
             branch.twigs.forward(values, &[], local, &mut []);
-            let panels = Panels { nodes: &branch.nodes, rows: &branch.rows, values, column };
+            let panels = Panels { nodes: &branch.nodes, rows: &branch.rows, values, column, fetch };
             Arch::new().dispatch(Forward(panels, local));
         });
         let Self { plan: Plan { branches, trunk, rows, .. }, values, workspaces, locals, .. } =
@@ -124,15 +131,19 @@ impl Supernodal {
             );
         }
         let column = &mut workspaces[0].column;
-        Arch::new().dispatch(Forward(Panels { nodes: trunk, rows, values, column }, x));
-        Arch::new().dispatch(Backward(Panels { nodes: trunk, rows, values, column }, inverses, x));
+        Arch::new().dispatch(Forward(Panels { nodes: trunk, rows, values, column, fetch }, x));
+        Arch::new().dispatch(Backward(
+            Panels { nodes: trunk, rows, values, column, fetch },
+            inverses,
+            x,
+        ));
         for (branch, local) in branches.iter().zip(locals) {
             let known = local[branch.cols.len()..].iter_mut().zip(&branch.boundary);
             known.for_each(|(to, &row)| *to = x[row as usize]);
         }
         self.for_each_branch(x, |branch, values, own, local, column| {
             let inverses = &inverses[branch.cols.clone()];
-            let panels = Panels { nodes: &branch.nodes, rows: &branch.rows, values, column };
+            let panels = Panels { nodes: &branch.nodes, rows: &branch.rows, values, column, fetch };
             Arch::new().dispatch(Backward(panels, inverses, local));
             branch.twigs.backward(values, inverses, local, &mut []);
             own.copy_from_slice(&local[..own.len()]);
@@ -166,6 +177,8 @@ struct Panels<'a> {
     rows: &'a [u32],
     values: &'a [f64],
     column: &'a mut [f64],
+    /// Whether to fetch their values ahead.
+    fetch: bool,
 }
 
 /// Their part of the forward substitution.
@@ -176,7 +189,8 @@ impl WithSimd for Forward<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self(Panels { nodes, rows: all_rows, values: all_values, column: buffer }, x) = self;
+        let Self(Panels { nodes, rows: all_rows, values: all_values, column: buffer, fetch }, x) =
+            self;
         for node in nodes {
             let (first, width) = (node.first as usize, node.width as usize);
             let (rows, values) = (node.rows(all_rows), &all_values[node.values_at..][..node.len()]);
@@ -184,7 +198,7 @@ impl WithSimd for Forward<'_> {
                 let local = &mut buffer[..node.height()];
                 local[..width].copy_from_slice(&x[first..][..width]);
                 local[width..].fill(0.0);
-                panel::forward(simd, values, width, local);
+                panel::forward_fetching(simd, values, width, local, fetch);
                 x[first..][..width].copy_from_slice(&local[..width]);
                 sparse_axpy(1.0, rows, &local[width..], x);
             } else if node.contiguous {
@@ -207,7 +221,7 @@ impl WithSimd for Backward<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self(panels, inverse_pivots, x) = self;
-        let Panels { nodes, rows: all_rows, values: all_values, column: buffer } = panels;
+        let Panels { nodes, rows: all_rows, values: all_values, column: buffer, fetch } = panels;
         for node in nodes.iter().rev() {
             let (first, width) = (node.first as usize, node.width as usize);
             let (rows, values) = (node.rows(all_rows), &all_values[node.values_at..][..node.len()]);
@@ -215,7 +229,8 @@ impl WithSimd for Backward<'_> {
                 let local = &mut buffer[..node.height()];
                 local[..width].copy_from_slice(&x[first..][..width]);
                 local[width..].iter_mut().zip(rows).for_each(|(to, &row)| *to = x[row as usize]);
-                panel::backward(simd, values, &inverse_pivots[first..][..width], local);
+                let inverses = &inverse_pivots[first..][..width];
+                panel::backward_fetching(simd, values, inverses, local, fetch);
                 x[first..][..width].copy_from_slice(&local[..width]);
             } else {
                 let known = match node.contiguous {
