@@ -64,10 +64,19 @@ impl Columns<'_> {
 }
 
 /// A factorised panel, which any thread may read.
-struct Finished<'a> {
+#[derive(Clone, Debug)]
+pub(super) struct Finished<'a> {
     values: &'a [f64],
     pivots: &'a [f64],
     terms: &'a [f64],
+}
+
+/// Where each panel is published.
+pub(super) type Slots<'a> = Vec<OnceLock<Finished<'a>>>;
+
+/// Empty slots in the same memory, which `collect` reuses, so a refactorisation allocates nothing.
+fn emptied<'a>(slots: Slots<'_>) -> Slots<'a> {
+    slots.into_iter().map(|_| OnceLock::new()).collect()
 }
 
 /// One factorisation of the panels, after the twigs outside the branches.
@@ -76,14 +85,24 @@ pub(super) struct Pipeline<'a> {
     lower: &'a Triangle,
     /// The twigs' tails, and the inverses of their pivots.
     tails: (&'a [f64], &'a [f64]),
-    finished: Vec<OnceLock<Finished<'a>>>,
+    finished: Slots<'a>,
     abandoned: AtomicBool,
 }
 
 impl<'a> Pipeline<'a> {
-    pub(super) fn new(plan: &'a Plan, lower: &'a Triangle, tails: (&'a [f64], &'a [f64])) -> Self {
-        let finished = plan.nodes.iter().map(|_| OnceLock::new()).collect();
+    pub(super) fn new(
+        plan: &'a Plan,
+        lower: &'a Triangle,
+        tails: (&'a [f64], &'a [f64]),
+        slots: Slots<'_>,
+    ) -> Self {
+        let mut finished = emptied(slots);
+        finished.resize_with(plan.nodes.len(), OnceLock::new);
         Self { plan, lower, tails, finished, abandoned: AtomicBool::new(false) }
+    }
+
+    pub(super) fn into_slots(self) -> Slots<'static> {
+        emptied(self.finished)
     }
 
     /// Factorises on one thread for each workspace. Only the calling thread reads `meter`.
@@ -96,11 +115,12 @@ impl<'a> Pipeline<'a> {
         let Plan { nodes, branches, tasks, .. } = self.plan;
         let with_memory =
             |task: &'a Task| (task, columns.split_through(&nodes[task.nodes.end - 1]));
-        let mut tasks: Vec<_> = tasks.iter().map(with_memory).collect();
-        let threads = workspaces.len();
-        if threads > 1 {
-            tasks.sort_by_key(|task| Reverse(task.0.branch.map(|id| branches[id].values.len())));
+        let (mut tasks, threads) = (tasks.iter().map(with_memory), workspaces.len());
+        if let [workspace] = workspaces {
+            return tasks.try_for_each(|(task, own)| self.perform(task, own, workspace, meter));
         }
+        let mut tasks: Vec<_> = tasks.collect();
+        tasks.sort_by_key(|task| Reverse(task.0.branch.map(|id| branches[id].values.len())));
         // Tasks are taken in order, so whatever one waits for is already in some thread's hands.
         let (tasks, workspaces) = (Mutex::new(tasks.into_iter()), Queue::new(workspaces, threads));
         let work = |rank: usize, meter: &mut Meter<'_>| {

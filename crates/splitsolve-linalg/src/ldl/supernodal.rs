@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::pipeline::{Columns, Pipeline};
+use super::pipeline::{Columns, Pipeline, Slots};
 use super::pivots::PivotsMut;
 use super::plan::{Branch, Plan};
 use super::supernodes::{Pattern, Supernode};
@@ -33,6 +33,7 @@ pub(super) struct Supernodal {
     diagonal_and_terms: Vec<f64>,
     /// One for each thread that has factorised.
     workspaces: Vec<Workspace>,
+    slots: Slots<'static>,
     /// One number for each tail and for each hub.
     sums: Vec<f64>,
     /// A solve's vector on each branch and its boundary, and then room for a panel's column.
@@ -52,6 +53,7 @@ impl Supernodal {
             values,
             diagonal_and_terms: vec![0.0; 2 * lower.order() + plan.rows.len()],
             workspaces: vec![Workspace::new(&plan.nodes, lower.order())],
+            slots: Slots::new(),
             sums: vec![0.0; plan.twigs.tailed.len() + hubs],
             locals: plan.branches.iter().map(local).collect(),
             plan,
@@ -88,7 +90,7 @@ impl Supernodal {
         mut pivots: PivotsMut<'_>,
         meter: &mut Meter<'_>,
     ) -> Result<()> {
-        let Self { plan, values, diagonal_and_terms, workspaces, sums, .. } = self;
+        let Self { plan, values, diagonal_and_terms, workspaces, slots, sums, .. } = self;
         let (order, twigs, mut terms) = (lower.order(), &plan.twigs, &mut diagonal_and_terms[..]);
         terms[..2 * order].fill(0.0);
         let [changes, magnitudes] = [order; 2].map(|count| split_off(&mut terms, count));
@@ -107,7 +109,11 @@ impl Supernodal {
         let values_at = twigs.tails().end;
         let (done, values) = values.split_at_mut(values_at);
         let columns = Columns { first: 0, values_at, rows_at: 0, values, pivots, diagonal, terms };
-        Pipeline::new(plan, lower, (&done[twigs.tails()], inverses)).run(columns, workspaces, meter)
+        let tails = (&done[twigs.tails()], &*inverses);
+        let pipeline = Pipeline::new(plan, lower, tails, std::mem::take(slots));
+        let outcome = pipeline.run(columns, workspaces, meter);
+        *slots = pipeline.into_slots();
+        outcome
     }
 
     pub(super) fn solve(&mut self, inverses: &[f64], x: &mut [f64]) {
@@ -157,17 +163,23 @@ impl Supernodal {
         mut x: &mut [f64],
         work: impl Fn(&Branch, &[f64], &mut [f64], &mut [f64], &mut [f64]) + Sync,
     ) {
-        let (mut parts, mut done, mut entries) = (Vec::with_capacity(self.locals.len()), 0, 0);
-        for (branch, local) in self.plan.branches.iter().zip(&mut self.locals) {
-            split_off(&mut x, branch.cols.start - done);
-            parts.push((branch, split_off(&mut x, branch.cols.len()), local));
-            (done, entries) = (branch.cols.end, entries + branch.values.len());
-        }
-        parts.sort_unstable_by_key(|part| Reverse(part.0.values.len()));
-        parallel::share(parts, ENTRY_COST * entries, |(branch, own, local)| {
-            let (local, column) = local.split_at_mut(own.len() + branch.boundary.len());
-            work(branch, &self.values[branch.values.clone()], own, local, column);
+        let Self { plan: Plan { branches, .. }, values, locals, .. } = self;
+        let operations = branches.iter().map(|branch| ENTRY_COST * branch.values.len()).sum();
+        let mut done = 0;
+        let parts = branches.iter().zip(locals).map(|(branch, local)| {
+            split_off(&mut x, branch.cols.start - std::mem::replace(&mut done, branch.cols.end));
+            (branch, split_off(&mut x, branch.cols.len()), local)
         });
+        let work = |(branch, own, local): (&Branch, &mut [f64], &mut Vec<f64>)| {
+            let (local, column) = local.split_at_mut(own.len() + branch.boundary.len());
+            work(branch, &values[branch.values.clone()], own, local, column);
+        };
+        if parallel::shares_for(operations) == 1 {
+            return parts.for_each(work);
+        }
+        let mut parts: Vec<_> = parts.collect();
+        parts.sort_unstable_by_key(|part| Reverse(part.0.values.len()));
+        parallel::share(parts, operations, work);
     }
 }
 

@@ -91,7 +91,8 @@ fn memory_stays_within_twice_the_factor_plus_the_data() {
     let (rng, settings) =
         (&mut Rng::with_seed(2), Settings { threads: Some(1), ..Settings::default() });
     // The first product on a thread reserves faer's packing buffer, which is not the problem's.
-    random_problem(rng, 300).solve(&settings).unwrap();
+    let warm_up = Qp { method: Some(KktMethod::Sparse), ..random_problem(rng, 1000) };
+    warm_up.solve(&settings).unwrap();
     let problem = Qp { method: Some(KktMethod::Sparse), ..random_problem(rng, 3000) };
     let factor = 12.0 * problem.analyze().unwrap().factor.entries;
     let data = 12.0 * problem.a.as_ref().unwrap().values().len() as f64;
