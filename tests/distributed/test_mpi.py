@@ -6,8 +6,6 @@ that is tested too.
 
 import json
 import os
-import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -17,24 +15,9 @@ import pandas as pd
 import pytest
 from unlike_shards import split, table
 
-WHEEL = [sys.executable, "-m", "splitsolve"]
+from launch import WHEEL, run, start
+
 LINKED = os.environ.get("SPLITSOLVE_MPI_COMMAND")
-MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-ENVIRONMENT = os.environ | {"UCX_TLS": "sm,self", "FI_PROVIDER": "shm"}
-
-
-def start(ranks, *command):
-    launcher = [MPIEXEC, "-iface", "lo", "-n", str(ranks)] if ranks else []
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*launcher, *map(str, command)], env=ENVIRONMENT, **pipes)
-
-
-def run(ranks, *command):
-    with start(ranks, *command) as process:
-        try:
-            return *process.communicate(timeout=100), process.returncode
-        finally:
-            process.terminate()
 
 
 def scene(name, ranks, folder):

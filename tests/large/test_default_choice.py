@@ -45,17 +45,34 @@ def test_a_few_active_rows_are_finished_by_their_factor():
         assert result.finished_by == "admm" and result.profile["factorizations"] == 0
 
 
-def test_slow_progress_brings_the_factor():
-    # Products carry a change only one row further along a chain of second differences.
+def chain():
+    """Return a QP on second differences, along which products carry a change one row at a time."""
     rng, n = np.random.default_rng(0), 1500
     x, (_, A, _) = rng.random(n), packing(rng, n // 2, 8)
     rows = sp.vstack([sp.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(n - 2, n)), A])
     u = rows @ x + np.repeat([0.0, 1.0], [n - 2, n // 2])
     l = np.where(np.arange(len(u)) < n - 2, u, -np.inf)
-    result = ss.solve_qp(sp.eye(n), np.ones(n), rows, l, u)
+    return (sp.eye(n), np.ones(n), rows, l, u), x
+
+
+def test_slow_progress_brings_the_factor():
+    problem, x = chain()
+    result, n = ss.solve_qp(*problem), len(x)
     assert result.status == "solved" and "linearized" not in result.splitting
     assert result.profile["products"] > 0
-    direct = ss.solve_qp(sp.eye(n), np.ones(n), rows, l, u, linear_solver="sparse")
+    direct = ss.solve_qp(*problem, linear_solver="sparse")
     assert result.objective == pytest.approx(direct.objective, rel=1e-5)
     line = np.polyval(np.polyfit(np.arange(n), result.x - x, 1), np.arange(n))
     assert result.x - x == pytest.approx(line, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::splitsolve.ConvergenceWarning")
+def test_a_limit_at_the_hand_over_keeps_the_best_point():
+    problem, _ = chain()
+    checks = ss.solve_qp(*problem).trace["iteration"]
+    # Linearized runs are checked at most every 20 iterations, and others far more often.
+    last = int(checks[np.argmax(np.diff(checks) < 20)])
+    before, after = (ss.solve_qp(*problem, max_iter=last + more) for more in (0, 1))
+    assert "linearized" not in after.splitting
+    assert np.isfinite(before.objective)
+    assert after.primal_residual <= before.primal_residual

@@ -172,3 +172,12 @@ def test_a_tricky_case_is_right_in_other_units(path):
         assert result.status == expected["status"]
         if "objective" in expected:
             assert result.objective / cost == pytest.approx(expected["objective"], rel=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::splitsolve.ConvergenceWarning")
+@pytest.mark.parametrize(("planted", "Kept"), [(planted_qp, ss.QP), (planted_socp, ss.Conic)])
+def test_a_kept_problem_goes_on_after_each_limit(planted, Kept):
+    problem, _ = planted(0, "linear")
+    whole, kept = problem.solve(**LINEARIZED), Kept(**vars(problem), **LINEARIZED)
+    slices = (kept.solve(max_iter=25) for _ in range(3 * whole.iterations // 25))
+    problem.assert_optimal(next(result for result in slices if result.status == "solved"))

@@ -115,3 +115,20 @@ def test_a_failure_in_any_call_reaches_the_caller(planted, calls):
         problem.solve(A=failing(broken), tol=1e-12)
     with pytest.raises(ValueError, match="A (returned|is) NaN"):
         problem.solve(A=failing(lambda x: np.nan * (problem.A @ x)), tol=1e-12)
+
+
+@pytest.mark.parametrize("calls", [1, 20, 100])
+def test_a_kept_problem_outlives_a_failure_of_its_operator(calls):
+    (qp, least), left = planted_qp(0, "linear"), [0]
+
+    def matvec(x):
+        left[0] -= 1
+        if left[0] == 0:
+            raise KeyboardInterrupt
+        return qp.A @ x
+
+    kept = ss.QP(**vars(qp) | {"A": LinearOperator(qp.A.shape, matvec, qp.A.T.dot, dtype=float)})
+    left[0] = calls
+    with pytest.raises(KeyboardInterrupt):
+        kept.solve()
+    assert kept.solve().objective == pytest.approx(least, rel=1e-5)

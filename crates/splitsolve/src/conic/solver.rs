@@ -111,6 +111,7 @@ impl ConicSolver {
                 if new_hessian {
                     checked_hessian(&problem, &mut || false)?;
                 }
+                solver.note_update();
                 curved::update(solver, &problem, new_matrices)?;
             }
         }

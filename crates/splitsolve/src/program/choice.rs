@@ -4,7 +4,7 @@
 //! factor is made at once. A dear one waits until the iteration's rate promises more work than it
 //! would take, or until the iteration has done that much, which at worst doubles the time.
 
-use splitsolve_core::{Rate, Run};
+use splitsolve_core::Rate;
 use splitsolve_linalg::structured::BLOCKED_SPEED;
 use splitsolve_linalg::{Coefficients, Entries, FactorCost, Kkt, KktAnalysis, KktMethod, Matrix};
 
@@ -35,8 +35,8 @@ pub(crate) struct Choice {
     /// The work of an iteration.
     unit: f64,
     rate: Rate,
-    /// The iterations of the run when this solve began, and those after it of the next review.
-    begun: usize,
+    /// The iterations of this trial: so far, and at the next review.
+    spent: usize,
     review: f64,
 }
 
@@ -95,7 +95,7 @@ impl Choice {
         let unit = a.work() + 0.5 * p.work() + 2.0 * (rows + variables) as f64;
         let (price, rate) = (f64::INFINITY, Rate::default());
         let factorizations = FACTORIZATIONS[usize::from(p.work() > 0.0)];
-        Self { price, analysis: None, is_forced, factorizations, unit, rate, begun: 0, review: 0.0 }
+        Self { price, analysis: None, is_forced, factorizations, unit, rate, spent: 0, review: 0.0 }
     }
 
     /// The method of a factorised run on these matrices, if that costs at most `budget` iterations.
@@ -155,17 +155,21 @@ impl Choice {
     }
 
     /// Starts the trial of a new solve.
-    pub(crate) fn begin(&mut self, run: &Run<'_>) {
-        (self.rate, self.begun) = (Rate::default(), run.iterations);
+    pub(crate) fn begin(&mut self) {
+        (self.rate, self.spent) = (Rate::default(), 0);
         self.review = SHORTEST_TRIAL.max(TRIAL_SHARE * self.price);
     }
 
-    /// Takes the best `error` so far, and says what a factorised run may cost, in iterations, to be
-    /// the better way on. That is zero between reviews.
-    pub(crate) fn budget(&mut self, error: f64, tol: f64, run: &Run<'_>) -> f64 {
-        let spent = run.iterations - self.begun;
-        self.rate.note(spent, error);
-        let spent = spent as f64;
+    /// Takes the `steps` since the last check, and the best `error` so far.
+    pub(crate) fn note(&mut self, steps: usize, error: f64) {
+        self.spent += steps;
+        self.rate.note(self.spent, error);
+    }
+
+    /// What a factorised run may cost, in iterations, to be the better way on from this `error`.
+    /// That is zero between reviews.
+    pub(crate) fn budget(&mut self, error: f64, tol: f64) -> f64 {
+        let spent = self.spent as f64;
         if spent < self.review {
             return 0.0;
         }

@@ -6,6 +6,7 @@ use splitsolve_core::{
 };
 use splitsolve_linalg::{parallel, vector};
 
+use super::choice::Choice;
 use super::split::PointFile;
 use super::system::System;
 use super::{ASSUMPTION, check_start};
@@ -83,6 +84,9 @@ pub(crate) enum Memory {
     Point,
     /// The driver's own state, penalties and factorisation, which go with that point.
     Driver,
+    /// A linearized run on this very data, which a limit has stopped. Its rate needs long stretches
+    /// between restarts, so it goes on as if it had not.
+    Paused,
 }
 
 /// What is offered the kernel's best point between linearized iterations, for a checkpoint.
@@ -164,6 +168,11 @@ impl<K: Kernel> Shell<K> {
         }
     }
 
+    /// Says that the data has changed.
+    pub(crate) fn note_update(&mut self) {
+        self.prepared.iter_mut().for_each(|kept| kept.memory = kept.memory.min(Memory::Driver));
+    }
+
     /// Makes the next solve start from zero.
     pub(crate) fn forget(&mut self) {
         self.inherited = None;
@@ -196,7 +205,11 @@ impl<K: Kernel> Shell<K> {
         let answer = || self.answer(program, &mut run, file, solution);
         let (status, measures) = match parallel::with_threads(settings.threads, answer) {
             Ok(outcome) => outcome,
-            Err(halt) => (halt.into_status()?, Measures::UNKNOWN),
+            Err(halt) => {
+                // An operator that fails leaves NaN in the step sizes and the state.
+                self.prepared.take_if(|kept| !kept.kernel.system().is_direct());
+                (halt.into_status()?, Measures::UNKNOWN)
+            }
         };
         solution.conclude(status, &measures, run)?;
         if outline.maximize && status.is_infeasible() {
@@ -320,6 +333,7 @@ impl<K: Kernel> Prepared<K, K::InteriorPoint> {
                 }
             }
             Status::PrimalInfeasible | Status::DualInfeasible | Status::NumericalFailure => {}
+            _ if status != Status::Solved && !system.is_direct() => self.memory = Memory::Paused,
             // A loop with a tight budget goes on from where it stopped, unless it was diverging.
             _ if measures.error() >= 1.0 => {}
             _ if method == Method::Admm => self.memory = Memory::Driver,
@@ -347,9 +361,10 @@ impl<K: Kernel> Prepared<K, K::InteriorPoint> {
         keep: Keep<'_, K>,
     ) -> std::result::Result<Status, Fault> {
         let Self { kernel, interior_point, driver, memory, .. } = self;
-        let mut from = std::mem::replace(memory, Memory::Nothing);
-        loop {
-            let start = kernel.start(from, driver, run.settings)?;
+        let from = std::mem::replace(memory, Memory::Nothing);
+        if from != Memory::Paused || !run.settings.adapts() {
+            kernel.system().choice().into_iter().for_each(Choice::begin);
+            let start = kernel.start(from.min(Memory::Driver), driver, run.settings)?;
             driver.beat(start);
             if start.passes(goal.tol) {
                 if goal.observed {
@@ -358,15 +373,18 @@ impl<K: Kernel> Prepared<K, K::InteriorPoint> {
                 run.method = Method::Direct;
                 return Ok(Status::Solved);
             }
-            if kernel.system().is_direct() {
-                return solve_staged(driver, kernel, interior_point, run, goal);
-            }
+        }
+        if !kernel.system().is_direct() {
             if let Some(status) = iterate_without_factor(kernel, driver, run, goal, keep)? {
                 return Ok(status);
             }
-            from = if driver.best().error() < 1.0 { Memory::Point } else { Memory::Nothing };
+            let best = *driver.best();
+            let from = if best.error().is_finite() { Memory::Point } else { Memory::Nothing };
             *driver = driver_for(kernel.system());
+            kernel.start(from, driver, run.settings)?;
+            driver.beat(best);
         }
+        solve_staged(driver, kernel, interior_point, run, goal)
     }
 }
 
@@ -385,11 +403,11 @@ fn iterate_without_factor<K: Kernel>(
     keep: Keep<'_, K>,
 ) -> std::result::Result<Option<Status>, Fault> {
     run.method = Method::Admm;
-    kernel.system().choice().into_iter().for_each(|choice| choice.begin(run));
     while !kernel.system().is_direct() {
         if let Err(halt) = kernel.system().ranks.book(run) {
             return halt.into_status().map(Some);
         }
+        let before = run.iterations;
         let (status, error) = (driver.advance(kernel, run, goal)?, driver.best().error());
         match kernel.system().take_failure() {
             // The others would wait for this process in their next exchange.
@@ -399,9 +417,10 @@ fn iterate_without_factor<K: Kernel>(
         if status.is_none() && error.is_finite() {
             keep(kernel)?;
         }
-        let system = kernel.system();
+        let (system, steps) = (kernel.system(), run.iterations - before);
+        system.choice().into_iter().for_each(|choice| choice.note(steps, error));
         let budget = match status {
-            None => system.choice().map_or(0.0, |choice| choice.budget(error, goal.tol, run)),
+            None => system.choice().map_or(0.0, |choice| choice.budget(error, goal.tol)),
             Some(Status::NumericalFailure) => f64::MAX,
             Some(_) => return Ok(status),
         };

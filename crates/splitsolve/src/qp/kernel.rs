@@ -94,11 +94,13 @@ impl Kernel for QpSplitting {
             driver.restart(|_, _| ());
             return Ok(Measures::UNKNOWN);
         }
-        let (model, point) = (&self.model, &mut self.best);
         if from == Memory::Nothing {
-            point.activity.fill(0.0);
-            point.y.fill(0.0);
-        } else {
+            self.best.activity.fill(0.0);
+            self.best.y.fill(0.0);
+        }
+        let (model, point) = (&self.model, &mut self.point);
+        point.copy_from(&self.best);
+        if from != Memory::Nothing {
             // One projection makes the point consistent: a multiplier survives only on a bound.
             for (row, (value, y)) in point.activity.iter_mut().zip(&mut point.y).enumerate() {
                 let pushed = *value + *y;
@@ -106,14 +108,14 @@ impl Kernel for QpSplitting {
                 *y = pushed - *value;
             }
         }
-        let guess = std::mem::take(&mut self.best.y);
+        let guess = std::mem::take(&mut self.point.y);
         driver
             .reset_penalty(|rho| self.initial_penalty(settings, self.warm.then_some(&guess), rho));
         driver.restart(|b, y| {
-            b.copy_from_slice(&self.best.activity);
+            b.copy_from_slice(&self.point.activity);
             y.copy_from_slice(&guess);
         });
-        self.best.y = guess;
+        self.point.y = guess;
         Ok(Measures::UNKNOWN)
     }
 }
@@ -131,7 +133,6 @@ impl Program for Data<'_> {
     }
 
     fn write_point(&self, qp: &mut QpSplitting, out: &mut Solution) -> Result<()> {
-        qp.working.subset = None;
         let (model, point, rows) = (&qp.model, &qp.best, out.y.len());
         let values = point.activity.iter().zip(&model.units).map(|(value, unit)| value * unit);
         out.x

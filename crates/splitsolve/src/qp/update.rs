@@ -54,6 +54,7 @@ impl QpSolver {
             self.update_matrices(update)?;
         }
         self.bounds.set(bounds);
+        self.shell.note_update();
         if let Some(q) = update.q {
             self.q.copy_from_slice(q);
         }

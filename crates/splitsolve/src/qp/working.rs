@@ -110,15 +110,14 @@ impl WorkingSet {
         let factor = factor.then(|| (p.clone(), a.clone()));
         let subset = self.subset.insert(Subset::new(model, point, (rows, columns), (p, a)).into());
         subset.iteration.take_penalties(model.system.iteration().0);
-        let mut is_solved = false;
+        let mut is_solved = Ok(false);
         if let Some((p, a)) = factor {
             self.factorized_at = steps;
-            is_solved =
-                run.timed(|p| &mut p.factorization, |run| subset.solve(p, a, budget, run))?;
+            is_solved = run.timed(|p| &mut p.factorization, |run| subset.solve(p, a, budget, run));
         }
         let (x, y) = (&subset.activity[subset.y.len()..], &subset.y);
         subset.iteration.anchor(x, y);
-        Ok(is_solved)
+        is_solved
     }
 }
 
