@@ -25,7 +25,7 @@ const NEAR: f64 = 10.0;
 const SEARCH_SHARE: f64 = 0.1;
 /// or this much work, which is about a millisecond.
 const FREE_WORK: f64 = 1e6;
-/// It needs this many steps at least, to remove what the other directions add to the rows.
+/// It always gets this many steps, to remove what the other directions add to the rows.
 const SHORTEST_SEARCH: f64 = 100.0;
 /// It ends once it has explained all but this fraction of the residual.
 const CONVERGED: f64 = 1e-6;
@@ -98,18 +98,20 @@ impl ConeSplitting {
         iteration.start(&self.best.x, &self.best.y[..lifting.general], is_warm, settings);
     }
 
-    /// The error that a flat direction shows, where the run can afford to look for one.
+    /// The error that a flat direction shows.
     ///
     /// The direction solves `(P + A'A) d = -r` by conjugate gradients. Each part of `r` is divided by
     /// its curvature, so the flattest outweighs the rest.
     pub(super) fn descent_error_by_products(&mut self, run: &mut Run<'_>) -> f64 {
         let Self { model, point, gauge, searched_at, .. } = self;
+        // The last direction found, or zero, spares the search for as long as it still fails.
+        let known = gauge.descent_error(model, point, run.settings.tol, |_, _, _| ());
+        if known > run.settings.tol {
+            return known;
+        }
         let [work] = model.system.ranks.maxima([model.system.work.products]);
         let since = run.iterations.saturating_sub(*searched_at) as f64;
-        let steps = (SEARCH_SHARE * since).max(FREE_WORK / work);
-        if steps < SHORTEST_SEARCH {
-            return 0.0;
-        }
+        let steps = (SEARCH_SHARE * since).max(FREE_WORK / work).max(SHORTEST_SEARCH);
         *searched_at = run.iterations;
         gauge.descent_error(model, point, run.settings.tol, |descent, model, residual| {
             descent.start(model.b.len(), residual, |step| {
