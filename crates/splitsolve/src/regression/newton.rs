@@ -47,11 +47,15 @@ impl Accuracy<'_> {
 /// The share of the violation `at` a point that its model is solved to.
 fn forcing(aim: &Accuracy<'_>, at: &Measures, last: Option<&Measures>) -> f64 {
     // The faster the last step gained, the better the model, and the more is asked of it.
-    let trusted = match last {
-        None => FORCING.1 * at.error().min(1.0).powf(0.25),
-        Some(last) => 0.5 * at.entrywise / last.entrywise,
+    let (trusted, order) = match last {
+        None => (FORCING.1 * at.error().min(1.0).powf(0.25), 1.0),
+        Some(last) => {
+            let gain = at.entrywise / last.entrywise;
+            (0.5 * gain, if at.error() / last.error() < gain.powf(1.5) { 1.7 } else { 1.0 })
+        }
     };
-    let needed = aim.shortfall(at).recip().min(aim.error / at.entrywise).min(1.0);
+    // Under a ridge the gap falls almost as the violation's square, and needs less of it.
+    let needed = aim.shortfall(at).powf(-1.0 / order).min(aim.error / at.entrywise).min(1.0);
     clip(trusted, FORCING.0, FORCING.1).max(0.5 * needed)
 }
 

@@ -16,6 +16,9 @@ use super::{ModelPoint, Subproblem};
 /// whose matrix is worth forming, and of others.
 const FIRST_RHO: (f64, f64) = (0.3, 0.7);
 
+/// A turn of this many iterations, each on one product, only starts the polish off.
+pub const BRIEF_TURN: usize = 2;
+
 /// The range of that ratio which carries over. A more extreme one suited only the last columns.
 const INHERITED_RHO: (f64, f64) = (1e-4, 1e2);
 
@@ -83,6 +86,7 @@ struct Steps {
     /// Without a factor: conjugate gradients, and what gives their system a unit diagonal.
     cg: Option<ConjugateGradient>,
     scales: Vec<f64>,
+    is_brief: bool,
     scratch: [Vec<f64>; 2],
 }
 
@@ -121,6 +125,7 @@ impl Admm {
             factor: None,
             cg: None,
             scales: Vec::new(),
+            is_brief: false,
             scratch: std::array::from_fn(|_| vec![0.0; len]),
         };
         Self { driver, steps }
@@ -139,6 +144,7 @@ impl Admm {
         run: &mut Run<'_>,
     ) -> Result<bool, Halt> {
         let (end, target) = (run.iterations + iterations, aim.error);
+        self.steps.is_brief = iterations == BRIEF_TURN;
         while run.iterations < end {
             if problem.hessian.products > 0 {
                 problem.hessian.form_if_worthwhile(run)?;
@@ -188,7 +194,8 @@ impl Splitting for ModelSplitting<'_, '_> {
         let tuning = Tuning { relaxation: 1.7, accelerate: true, ..Tuning::default() };
         if !hessian.is_formed() && hessian.wide.is_none() {
             // A new penalty costs inexact steps nothing.
-            return Tuning { check_every: 4, adapt_every: 8, ..tuning };
+            let check_every = if self.steps.is_brief { BRIEF_TURN } else { 4 };
+            return Tuning { check_every, adapt_every: 8, ..tuning };
         }
         let copies = self.steps.x.len() / hessian.order;
         let factorization = hessian.order / (ORDER_PER_SOLVE * copies);
@@ -220,6 +227,7 @@ impl Splitting for ModelSplitting<'_, '_> {
     }
 
     fn x_step(&mut self, target: &[f64], a: &mut [f64], run: &mut Run<'_>) -> Result<(), Halt> {
+        let longest = if self.steps.is_brief { 1 } else { LONGEST_X_STEP };
         let Steps { centre, x, x_gradient, rho, factor, cg, scales, scratch: [rhs, step], .. } =
             self.steps;
         // Solving for a step from a known point keeps the rounding as small as that step.
@@ -260,7 +268,7 @@ impl Splitting for ModelSplitting<'_, '_> {
             step,
             |progress| {
                 progress.residual <= X_STEP_REDUCTION * progress.initial_residual
-                    || progress.iterations >= LONGEST_X_STEP
+                    || progress.iterations >= longest
                     || run.wants_to_stop()
             },
         )?;

@@ -13,7 +13,7 @@ use splitsolve_linalg::vector::dot;
 
 use super::newton::Accuracy;
 use super::{Optimality, Separable, Smooth, Value};
-use admm::{Admm, Rho};
+use admm::{Admm, BRIEF_TURN, Rho};
 use face::Face;
 use hessian::{Hessian, StoredHessian};
 
@@ -155,8 +155,11 @@ impl<'a> Subproblem<'a> {
         }
         let mut admm = Admm::new(self, point.clone(), run.settings);
         for turn in 0..if self.optimality.is_quadratic() { TURNS } else { MODEL_TURNS } {
-            let iterations =
-                if self.hessian.is_formed() { FIRST_TURN.0 } else { FIRST_TURN.1 } << turn;
+            let iterations = match self.hessian.is_formed() {
+                true => FIRST_TURN.0 << turn,
+                false if polishes && turn == 0 => BRIEF_TURN,
+                false => FIRST_TURN.1 << turn,
+            };
             let outcome = admm.advance(self, iterations, Accuracy { error: target, ..aim }, run);
             let reached = matches!(outcome, Ok(true));
             if reached || self.is_better(admm.point(), point) {
