@@ -19,7 +19,7 @@ const NECESSARY: f64 = 0.6;
 /// or when the steps since the last one are this fraction of the run.
 const LONGEST: f64 = 0.2;
 
-/// The fewest steps between checks. A check costs about four.
+/// The fewest steps between checks. A check costs about four, or ten on a working set.
 const SHORTEST_STRETCH: usize = 20;
 
 /// An iteration `T` that keeps its own state `w`, and its anchor `w_0`.
@@ -68,7 +68,7 @@ impl Halpern {
     /// The steps until the next check. Growing as the root of the run, the checks' cost and the
     /// steps past a solution both become negligible.
     pub(crate) fn stretch(&self) -> usize {
-        SHORTEST_STRETCH.max(self.steps.isqrt())
+        SHORTEST_STRETCH.max(2 * self.steps.isqrt())
     }
 
     /// Takes one step. The `last` before a check decides whether the next begins with a restart.

@@ -2,7 +2,8 @@
 
 use splitsolve_linalg::equilibrate::scaled;
 use splitsolve_linalg::{
-    Coefficients, Dense, FactorCost, Kkt, KktAnalysis, Layout, Matrix, Sparse, Stop, vector,
+    Coefficients, Dense, Entries, FactorCost, Kkt, KktAnalysis, Layout, Matrix, Sparse, Stop,
+    vector,
 };
 
 use crate::{Error, Names, Result};
@@ -203,7 +204,7 @@ pub(crate) fn curvature(
         }
         system.factorize(&shifts, &[], stop)?
     } else {
-        lowest_mode(p, &shifts, stop)
+        lowest_mode(&*Entries::Stored(p.clone()).into_products(true), &shifts, stop)
     };
     Ok(negative.map_or(Curvature::AtLeast(0.0), Curvature::Negative))
 }
