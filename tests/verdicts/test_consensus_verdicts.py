@@ -161,3 +161,16 @@ def test_an_affine_set_with_columns_far_apart_is_not_empty(large):
     assert result.objective == pytest.approx(plain.objective, rel=1e-5)
     with pytest.raises(ValueError, match="no x satisfies"):
         fn.AffineSet(C * units, d + np.eye(4)[3]).prox(np.zeros(8))
+
+
+@pytest.mark.parametrize("status", ["primal_infeasible", "dual_infeasible"])
+def test_admm_alone_proves_that_an_lp_in_blocks_has_no_minimum(status):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        A = rng.standard_normal((40, 3))
+        A[:, -1] = -abs(A[:, -1])
+        b, cost = A @ rng.standard_normal(3) + 1, np.r_[rng.standard_normal(2), -1]
+        if status == "primal_infeasible":
+            A[-1], b[-1], cost = -A[2], -b[2] - 1, -A.T @ rng.random(40)
+        blocks = [fn.Box(-np.inf, 0).of(A[k : k + 20], b[k : k + 20]) for k in (0, 20)]
+        assert ss.consensus(blocks, fn.Linear(cost), polish=False).status == status

@@ -170,8 +170,8 @@ fn differentiate(term: &Term, TermState { argument, multiplier }: &mut TermState
     }
 }
 
-/// By how much the subgradient inequality fails at an argument of zero. It does where the point has
-/// run so far that the prox's step, and so the multiplier, is lost in rounding.
+/// By how much the subgradient inequality fails at zero and at twice the argument. It does where the
+/// point has run so far that the prox's step, and so the multiplier, is lost in rounding.
 fn shortfall(
     term: &Term,
     shape: &[usize],
@@ -182,9 +182,12 @@ fn shortfall(
         return Ok(0.0);
     }
     let mut work = Workspace::new(&term.argument_shape(shape));
-    let mut value = |at: &[f64]| term.function.value(at, &mut work);
-    let rise = term.weight * (value(argument)? - value(&vec![0.0; argument.len()])?);
-    Ok((rise - dot(multiplier, argument)).max(0.0))
+    let mut value = |multiple: f64| {
+        let at: Vec<f64> = argument.iter().map(|entry| multiple * entry).collect();
+        term.function.value(&at, &mut work).map(|value| term.weight * value)
+    };
+    let (here, slope) = (value(1.0)?, dot(multiplier, argument));
+    Ok((here - value(0.0)? - slope).max(here - value(2.0)? + slope).max(0.0))
 }
 
 fn add_strong_convexity(term: &Term, curvature: &mut [f64]) {

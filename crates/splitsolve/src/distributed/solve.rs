@@ -140,11 +140,11 @@ fn iterate(
     if starts_with_matrix {
         status = matrix::solve(session, start.as_ref().map(|start| &start.z[..]), run)
             .or_else(|halt| halt.into_status().map(Some))?;
-        start = session.best.clone().or(start);
     }
     if let Some(status) = status {
         return Ok(status);
     }
+    // A run that has given up may have diverged, so its point is no start.
     session.words +=
         " The x-step is each block's prox and the z-step that of g, under a diagonal penalty.";
     let mut base = vec![1.0; survey.own.len()];
