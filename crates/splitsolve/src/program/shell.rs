@@ -361,7 +361,7 @@ impl<K: Kernel> Prepared<K, K::InteriorPoint> {
         keep: Keep<'_, K>,
     ) -> std::result::Result<Status, Fault> {
         let Self { kernel, interior_point, driver, memory, .. } = self;
-        let from = std::mem::replace(memory, Memory::Nothing);
+        let mut from = std::mem::replace(memory, Memory::Nothing);
         if from != Memory::Paused || !run.settings.adapts() {
             kernel.system().choice().into_iter().for_each(Choice::begin);
             let start = kernel.start(from.min(Memory::Driver), driver, run.settings)?;
@@ -379,12 +379,19 @@ impl<K: Kernel> Prepared<K, K::InteriorPoint> {
                 return Ok(status);
             }
             let best = *driver.best();
-            let from = if best.error().is_finite() { Memory::Point } else { Memory::Nothing };
+            from = if best.error().is_finite() { Memory::Point } else { Memory::Nothing };
             *driver = driver_for(kernel.system());
             kernel.start(from, driver, run.settings)?;
             driver.beat(best);
         }
-        solve_staged(driver, kernel, interior_point, run, goal)
+        match solve_staged(driver, kernel, interior_point, run, goal)? {
+            // A start can lie so far along a face of solutions that rounding hides the gap.
+            Status::NumericalFailure if from != Memory::Nothing => {
+                kernel.start(Memory::Nothing, driver, run.settings)?;
+                solve_staged(driver, kernel, interior_point, run, goal)
+            }
+            status => Ok(status),
+        }
     }
 }
 

@@ -113,9 +113,9 @@ impl Finisher<QpSplitting> for Option<InteriorPoint> {
             qp.model.system.seek_feasibility(this.was_seeking_feasibility);
         }
         let Some(&start) = ATTEMPTS.get(attempt) else {
-            // Without its far bounds, the problem may be one that no method can settle.
-            let can_restore = !qp.model.far_bounds.is_empty();
-            return if can_restore { Err(Halt::Stop(Status::NumericalFailure)) } else { Ok(None) };
+            // The shell tries again without a warm start, or with the far bounds.
+            let can_retry = qp.warm || !qp.model.far_bounds.is_empty();
+            return if can_retry { Err(Halt::Stop(Status::NumericalFailure)) } else { Ok(None) };
         };
         if start == Start::Feasibility {
             this.was_seeking_feasibility = qp.model.system.seek_feasibility(true);
