@@ -41,7 +41,7 @@ fn a_matrix_free_operator_gives_isotonic_regression() -> Result<()> {
     let objective = f::least_squares(sums, b, &[5], 1.0)? + f::nonnegative()?;
     let solution = minimize(&objective, None, &Settings::default())?;
     assert_eq!(solution.status, Status::Solved);
-    assert!(solution.splitting.contains("conjugate gradients"));
+    assert!(solution.splitting.contains("linearized"));
     assert_close(&solution.x, &[1.0, 1.5, 0.0, 1.5, 0.0], 1e-4);
     Ok(())
 }
