@@ -230,7 +230,7 @@ impl Coefficients for BothWays {
     }
 
     fn to_matrix(&self) -> Result<Matrix<'_>> {
-        Ok(self.rows.to_sparse()?.into())
+        Ok(select::by_rows(self.shape(), &*self.rows)?.into())
     }
 
     fn work(&self) -> f64 {

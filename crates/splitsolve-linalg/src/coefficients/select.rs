@@ -1,6 +1,6 @@
 //! Submatrices.
 
-use crate::{Dense, Layout, Matrix, Sparse};
+use crate::{Dense, Layout, Matrix, Result, Sparse};
 
 /// What marks a row or a column that is left out.
 const LEFT_OUT: u32 = u32::MAX;
@@ -36,23 +36,40 @@ pub(super) fn sparse(
         kept.iter().zip(0..).for_each(|(&at, place)| places[at as usize] = place);
         places
     });
-    let mut starts = vec![0_u32; rows.len() + 1];
-    matrix.list(|row, col, _| {
-        if row_places[row] != LEFT_OUT {
-            starts[row_places[row] as usize + 1] += u32::from(col_places[col] != LEFT_OUT);
-        }
-    });
-    (0..rows.len()).for_each(|row| starts[row + 1] += starts[row]);
-    let (count, mut ends) = (starts[rows.len()] as usize, starts.clone());
+    let part = Part { matrix, row_places, col_places };
+    Some(by_rows((rows.len(), cols.len()), &part).ok()?.into())
+}
+
+/// The entries of `matrix` whose row and column both have a place.
+struct Part<'a, M> {
+    matrix: &'a M,
+    row_places: Vec<u32>,
+    col_places: Vec<u32>,
+}
+
+impl<M: Listed> Listed for Part<'_, M> {
+    fn list(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        self.matrix.list(|row, col, value| {
+            if self.row_places[row] != LEFT_OUT && self.col_places[col] != LEFT_OUT {
+                visit(self.row_places[row] as usize, self.col_places[col] as usize, value);
+            }
+        });
+    }
+}
+
+/// The listed entries by CSR.
+pub(super) fn by_rows(
+    (rows, cols): (usize, usize),
+    entries: &impl Listed,
+) -> Result<Sparse<'static>> {
+    let mut starts = vec![0_u32; rows + 1];
+    entries.list(|row, _, _| starts[row + 1] += 1);
+    (0..rows).for_each(|row| starts[row + 1] += starts[row]);
+    let (count, mut ends) = (starts[rows] as usize, starts.clone());
     let (mut indices, mut values) = (vec![0; count], vec![0.0; count]);
-    matrix.list(|row, col, value| {
-        if row_places[row] != LEFT_OUT && col_places[col] != LEFT_OUT {
-            let end = &mut ends[row_places[row] as usize];
-            (indices[*end as usize], values[*end as usize]) = (col_places[col], value);
-            *end += 1;
-        }
+    entries.list(|row, col, value| {
+        (indices[ends[row] as usize], values[ends[row] as usize]) = (col as u32, value);
+        ends[row] += 1;
     });
-    Some(
-        Sparse::new(rows.len(), cols.len(), Layout::RowMajor, starts, indices, values).ok()?.into(),
-    )
+    Sparse::new(rows, cols, Layout::RowMajor, starts, indices, values)
 }

@@ -8,7 +8,7 @@
 use super::Combine;
 use super::select::Listed;
 use crate::vector::vectorized;
-use crate::{Layout, Result, Sparse, parallel};
+use crate::{Sparse, parallel};
 
 /// Rows that are sorted together, and given to one thread.
 const WINDOW: usize = 512;
@@ -238,26 +238,11 @@ impl Sliced {
             });
         }
     }
-
-    /// The same matrix by CSR.
-    pub fn to_sparse(&self) -> Result<Sparse<'static>> {
-        let rows = self.order.len();
-        let mut starts = vec![0_u32; rows + 1];
-        self.for_each(|row, _, _| starts[row + 1] += 1);
-        (0..rows).for_each(|row| starts[row + 1] += starts[row]);
-        let (mut indices, mut values) = (vec![0; self.values.len()], vec![0.0; self.values.len()]);
-        let mut ends = starts.clone();
-        self.for_each(|row, col, value| {
-            (indices[ends[row] as usize], values[ends[row] as usize]) = (col as u32, value);
-            ends[row] += 1;
-        });
-        Sparse::new(rows, self.cols, Layout::RowMajor, starts, indices, values)
-    }
 }
 
 /// Starts to load `items[at]`, which need not exist. What is read only `ONCE` should evict nothing.
 ///
-/// With it, a product takes 0.8 of the time at a million scattered entries, and 0.55 at ten million.
+/// With it, a product takes about 0.7 of the time from a million scattered entries on.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn prefetch<const ONCE: bool, T>(items: &[T], at: usize) {

@@ -26,9 +26,6 @@ use crate::Result;
 /// The first penalty of a copy. The best one is about the inverse root of the condition number.
 const COPY_PENALTY: f64 = 0.3;
 
-/// The most that the penalty aimed for may differ from the present one.
-const LARGEST_RATIO: f64 = 1e3;
-
 /// A term with this share of the move in the norm of `M` holds nothing back, so its penalty need not
 /// fall further, even if its multiplier stands still.
 const HARMLESS_SHARE: f64 = 1e-2;
@@ -356,7 +353,7 @@ impl Iteration {
             if dual_lags && split.blocks.get(at).is_some_and(|block| !block.is_on_entries()) {
                 aim = aim.min(rho);
             }
-            restart_penalty(rho, aim.clamp(rho / LARGEST_RATIO, rho * LARGEST_RATIO), 1.0)
+            restart_penalty(rho, aim, 1.0)
         };
         let rhos: Vec<f64> = (0..weights.len())
             .map(|at| if weights[at] > 0.0 { balanced(at) } else { 0.0 })

@@ -174,7 +174,7 @@ impl Linearized for ConeSplitting {
         let ((iteration, q), general) = (system.iteration(), lifting.general);
         let (y, rows, columns) = (&mut y[..general], &mut s[..general], &mut gauge.aty);
         iteration.descend(q, (&bounds.lower, &bounds.upper), record.then_some(&mut x[..]), columns);
-        iteration.ascend_from(b, y, rows);
+        iteration.ascend(Some(b), y, rows);
         let stop = &mut || run.wants_to_stop();
         let projected = if record {
             projector.project_until(&lifting.blocks, y, Side::Dual, None, stop)

@@ -43,15 +43,8 @@ impl Conic<'_> {
 impl Divisible for Part<'_> {
     fn shared_keys(&self) -> Result<Vec<(&'static str, u64)>> {
         let Conic { p, p_operator, q, lb, ub, constant, maximize, .. } = self.problem;
-        let [lb, ub] = [lb, ub].map(|side| keys::of_vector(side.as_deref().unwrap_or_default()));
-        Ok(vec![
-            ("q", keys::of_vector(q)),
-            ("P", keys::in_order(keys::of_rows(q.len(), p.as_ref(), p_operator.as_ref())?)),
-            ("lb", lb),
-            ("ub", ub),
-            ("constant", keys::of_vector(&[*constant])),
-            ("maximize", u64::from(*maximize)),
-        ])
+        let [lb, ub] = [lb, ub].map(|side| side.as_deref().unwrap_or_default());
+        keys::of_shared((p.as_ref(), p_operator.as_ref()), [q, lb, ub], *constant, *maximize)
     }
 
     fn row_keys(&self) -> Result<Vec<u64>> {

@@ -284,11 +284,21 @@ impl Iteration {
         self.weight = weight;
     }
 
-    /// The first part of a dual step: writes `t`, which the kernel turns into `y+`.
-    pub(crate) fn ascend(&self, t: &mut [f64], room: &mut [f64]) {
+    /// The first part of a dual step: writes `t`, which the kernel turns into `y+`. The rows are
+    /// measured from `b`, or else from zero.
+    pub(crate) fn ascend(&self, b: Option<&[f64]>, t: &mut [f64], room: &mut [f64]) {
         self.a.update(&self.reflected, t, room, &|first, ax, t| {
-            let rows = self.y[first..].iter().zip(&self.row_weights[first..]).zip(ax);
-            t.iter_mut().zip(rows).for_each(|(t, ((y, step), ax))| *t = y + self.rho * step * ax);
+            let (rho, len) = (self.rho, t.len());
+            let [y, steps] = [&self.y, &self.row_weights].map(|all| &all[first..][..len]);
+            let (ax, b) = (&ax[..len], b.map(|b| &b[first..][..len]));
+            vectorized(
+                #[inline(always)]
+                || {
+                    for i in 0..len {
+                        t[i] = y[i] + rho * steps[i] * (ax[i] - b.map_or(0.0, |b| b[i]));
+                    }
+                },
+            );
         });
     }
 
@@ -299,28 +309,8 @@ impl Iteration {
 
     /// The last part of a dual step, given `y+`.
     pub(crate) fn complete(&mut self, next: &[f64], weight: f64) {
-        for ((y, next), &anchor) in self.y.iter_mut().zip(next).zip(&self.anchor_y) {
-            *y = blend(anchor, 2.0 * next - *y, weight);
-        }
-        self.weight = weight;
-    }
-
-    /// [`Iteration::ascend`] for rows that are measured from `b`.
-    pub(crate) fn ascend_from(&self, b: &[f64], t: &mut [f64], room: &mut [f64]) {
-        self.a.update(&self.reflected, t, room, &|first, ax, t| {
-            let (rho, len) = (self.rho, t.len());
-            let [y, steps, b] =
-                [&self.y[..], &self.row_weights[..], b].map(|all| &all[first..][..len]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    let rows = y.iter().zip(steps).zip(ax.iter().zip(b));
-                    for (t, ((y, step), (ax, b))) in t.iter_mut().zip(rows) {
-                        *t = y + rho * step * (ax - b);
-                    }
-                },
-            );
-        });
+        let (y, complete) = self.completion(weight);
+        complete(0, next, y);
     }
 
     /// [`Iteration::complete`] in parts: the state `y`, and what updates a part of it from `y+`.

@@ -49,7 +49,7 @@ fn step(
         iteration.ascend_within((lower, upper), weight, rows);
         return f64::NAN;
     }
-    iteration.ascend(y, rows);
+    iteration.ascend(None, y, rows);
     let sets = iteration.row_penalties().zip(lower.iter().zip(upper));
     y.iter_mut().zip(sets).for_each(|(y, (rho, (&l, &u)))| *y = press(*y, rho, l, u));
     let residual = iteration.residual(x, y, room, rows);

@@ -40,14 +40,8 @@ impl Divisible for Data<'_> {
     fn shared_keys(&self) -> Result<Vec<(&'static str, u64)>> {
         let (Qp { p, p_operator, constant, maximize, .. }, rows) =
             (self.problem, self.problem.rows());
-        Ok(vec![
-            ("q", keys::of_vector(self.q)),
-            ("P", keys::in_order(keys::of_rows(self.q.len(), p.as_ref(), p_operator.as_ref())?)),
-            ("lb", keys::of_vector(&self.bounds.lower[rows..])),
-            ("ub", keys::of_vector(&self.bounds.upper[rows..])),
-            ("constant", keys::of_vector(&[*constant])),
-            ("maximize", u64::from(*maximize)),
-        ])
+        let vectors = [self.q, &self.bounds.lower[rows..], &self.bounds.upper[rows..]];
+        keys::of_shared((p.as_ref(), p_operator.as_ref()), vectors, *constant, *maximize)
     }
 
     fn row_keys(&self) -> Result<Vec<u64>> {

@@ -10,6 +10,23 @@ pub(crate) fn add_values(keys: &mut [u64], tag: u64, values: &[f64]) {
     keys.iter_mut().zip(values).for_each(|(key, &value)| *key = mix(key.wrapping_add(tag), value));
 }
 
+/// The name and the hash of each part of a program but its rows.
+pub(crate) fn of_shared(
+    (p, p_operator): (Option<&Matrix<'_>>, Option<&Operator>),
+    [q, lb, ub]: [&[f64]; 3],
+    constant: f64,
+    maximize: bool,
+) -> Result<Vec<(&'static str, u64)>> {
+    Ok(vec![
+        ("q", of_vector(q)),
+        ("P", in_order(of_rows(q.len(), p, p_operator)?)),
+        ("lb", of_vector(lb)),
+        ("ub", of_vector(ub)),
+        ("constant", of_vector(&[constant])),
+        ("maximize", u64::from(maximize)),
+    ])
+}
+
 /// A hash of each of the `rows` rows of a matrix or an operator, or of neither.
 pub(crate) fn of_rows(
     rows: usize,
